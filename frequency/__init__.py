@@ -1,0 +1,1 @@
+"""The mathematics of FBSDiff and FGD, on tensors. Nothing here imports ComfyUI."""

@@ -1,0 +1,27 @@
+"""Schemas, validation and wiring. The mathematics is in `frequency`, ComfyUI's internals in `host`."""
+
+from comfy_api.latest import ComfyExtension, io
+
+from .alignment import AlignmentGuidance
+from .files import LoadTrajectory, SaveTrajectory
+from .injection import ConvInjectionPatch
+from .inversion import DDIMInversion, DDPMInversion
+from .preview import BandPreview
+from .substitution import BandSubstitute, LowFreqAdaINSampler
+from .translate import Translate
+
+
+class FrequencyExtension(ComfyExtension):
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return [
+            Translate,
+            DDIMInversion,
+            DDPMInversion,
+            BandSubstitute,
+            LowFreqAdaINSampler,
+            AlignmentGuidance,
+            ConvInjectionPatch,
+            BandPreview,
+            SaveTrajectory,
+            LoadTrajectory,
+        ]

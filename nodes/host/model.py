@@ -1,0 +1,54 @@
+"""What a MODEL says about its latents and noise levels."""
+
+from typing import TypeAlias
+
+import comfy.model_patcher
+import comfy.model_sampling
+import comfy.samplers
+from torch import Tensor
+
+from ...frequency.schedule import NoiseSchedule
+
+Model: TypeAlias = comfy.model_patcher.ModelPatcher
+SCHEDULERS: list[str] = comfy.samplers.SCHEDULER_NAMES
+
+
+def noise_schedule(model: Model) -> NoiseSchedule:
+    sampling = model.get_model_object("model_sampling")
+    if any("IMG_TO_IMG" in kind.__name__ for kind in type(sampling).__mro__):
+        raise ValueError(
+            "model maps pictures to pictures without noise, so it has no trajectory. "
+            "Use a text-to-image diffusion or flow model."
+        )
+    flow = isinstance(sampling, comfy.model_sampling.CONST)
+    noise_scale = getattr(sampling, "noise_scale", 1.0) if flow else 1.0
+    return NoiseSchedule(flow, float(sampling.sigma_max), noise_scale)
+
+
+def scheduled_sigmas(model: Model, scheduler: str, steps: int, denoise: float = 1.0) -> list[float]:
+    """The schedule that KSampler would use."""
+    sampling = model.get_model_object("model_sampling")
+    sigmas = comfy.samplers.calculate_sigmas(sampling, scheduler, int(steps / denoise))
+    return list(sigmas[-(steps + 1) :].float().tolist())
+
+
+def percent_to_sigma(model: Model, percent: float) -> float:
+    return float(model.get_model_object("model_sampling").percent_to_sigma(percent))
+
+
+def latent_format(model: Model) -> str:
+    return type(model.get_model_object("latent_format")).__name__
+
+
+def latent_layout(model: Model) -> tuple[int, int]:
+    """The channels of the model's latents, and how many axes follow them."""
+    space = model.get_model_object("latent_format")
+    return space.latent_channels, space.latent_dimensions
+
+
+def to_model_space(model: Model, latent: Tensor) -> Tensor:
+    return model.get_model_object("latent_format").process_in(latent)
+
+
+def to_vae_space(model: Model, latent: Tensor) -> Tensor:
+    return model.get_model_object("latent_format").process_out(latent)

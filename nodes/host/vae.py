@@ -1,0 +1,101 @@
+"""A VAE as a differentiable decoder."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
+
+import comfy.ldm.modules.diffusionmodules.model as autoencoder
+import comfy.sd
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from ...frequency.alignment import Decoder, grey
+from ...frequency.decoders import LinearDecoder, fit_linear_decoder, largest_tile, tiled
+
+VAE: TypeAlias = comfy.sd.VAE
+
+BYTES_PER_PIXEL = 7600  # the exact decoder's peak activations, rounded up; a test holds it
+RECOMPUTED = (autoencoder.ResnetBlock, autoencoder.AttnBlock, autoencoder.Upsample)
+
+_fitted: WeakKeyDictionary[VAE, LinearDecoder] = WeakKeyDictionary()
+
+
+def shrink_factor(vae: VAE) -> int:
+    """Picture pixels for each latent pixel, along a side."""
+    return int(vae.spacial_compression_encode())
+
+
+def reads_batch_as_video(vae: VAE) -> bool:
+    return vae.latent_dim == 3 and not vae.not_video
+
+
+def linear_decoder(vae: VAE) -> LinearDecoder:
+    """The VAE's linear stand-in. The fit depends on nothing else, so it is made once."""
+
+    def encode(picture: Tensor) -> Tensor:
+        latent = vae.encode(picture).float().cpu()
+        return latent[:, :, 0] if latent.ndim == 5 else latent
+
+    if vae not in _fitted:
+        _fitted[vae] = fit_linear_decoder(encode, vae.latent_channels, shrink_factor(vae))
+    return _fitted[vae]
+
+
+def check_differentiable(vae: VAE) -> None:
+    decoder = getattr(vae.first_stage_model, "decoder", None)
+    if type(decoder) is not autoencoder.Decoder or vae.latent_dim != 2:
+        raise ValueError(
+            "decoder 'exact' needs the image VAE of SD1.5, SD2, SDXL, SD3 or Flux. "
+            "Set decoder to 'linear', which serves any vae."
+        )
+
+
+def exact_decoder(vae: VAE, device: torch.device) -> Decoder:
+    """The real decoder in float32, unclamped, recomputing each block during the backward pass."""
+    with torch.inference_mode(False):
+        model = _private_copy(vae.first_stage_model, device)
+    return tiled(lambda latent: (grey(model.decode(latent).movedim(1, -1)) + 1) / 2)
+
+
+def exact_decoder_bytes(vae: VAE, shape: Sequence[int]) -> int:
+    weights = sum(4 * p.numel() for p in vae.first_stage_model.decoder.parameters())
+    pixels = largest_tile(shape[0], shape[-2], shape[-1]) * shrink_factor(vae) ** 2
+    return weights + BYTES_PER_PIXEL * pixels
+
+
+def _private_copy(module: nn.Module, device: torch.device) -> Any:
+    """The module less its encoder, with weights of its own that autograd can save.
+
+    The host's weights are inference tensors, which it may offload or cast into reused buffers.
+    """
+    twin = copy.copy(module)
+    vars(twin).update(
+        _modules={
+            n: _private_copy(m, device) for n, m in module.named_children() if n != "encoder"
+        },
+        _parameters=_copies(module._parameters, device),
+        _buffers=_copies(module._buffers, device),
+        comfy_cast_weights=False,
+        weight_function=[],
+        bias_function=[],
+        fused_norm=False,
+    )
+    return _Recomputed(twin) if isinstance(twin, RECOMPUTED) else twin
+
+
+class _Recomputed(nn.Module):
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        return checkpoint(self.block, *args, use_reentrant=False, **kwargs)
+
+
+def _copies(tensors: Mapping[str, Tensor | None], device: torch.device) -> dict[str, Tensor | None]:
+    return {
+        name: None if t is None else t.detach().to(device, torch.float32, copy=True)
+        for name, t in tensors.items()
+    }

@@ -1,0 +1,84 @@
+"""The parts of a schema that several nodes share."""
+
+import math
+from typing import Any, TypeVar
+
+from comfy_api.latest import io
+
+from ..frequency.bands import FBSDIFF_BANDS, LATENT_SIDE, Band
+
+CATEGORY = "frequency guidance"
+STEPS = 20
+CUSTOM = "custom"
+
+TrajectoryType = io.Custom("FREQUENCY_TRAJECTORY")
+AnyInput = TypeVar("AnyInput", bound=io.Input)
+
+
+def advanced(widget: AnyInput) -> AnyInput:
+    widget.extra_dict["advanced"] = True  # 0.3.75 has no argument for it
+    return widget
+
+
+def fraction_input(name: str, default: float, tooltip: str, least: float = 0.0) -> io.Input:
+    return io.Float.Input(name, default=default, min=least, max=1.0, step=0.01, tooltip=tooltip)
+
+
+def threshold_input(name: str, default: float, most: float, tooltip: str) -> io.Input:
+    return io.Float.Input(name, default=default, min=0.0, max=most, step=0.5, tooltip=tooltip)
+
+
+def cfg_input(default: float, tooltip: str) -> io.Input:
+    return io.Float.Input("cfg", default=default, min=0.0, max=100.0, step=0.1, tooltip=tooltip)
+
+
+def seed_input() -> io.Input:
+    return io.Int.Input(
+        "seed",
+        default=0,
+        min=0,
+        max=2**64 - 1,
+        control_after_generate="fixed",
+        tooltip="Picks the noise. Keep it fixed while you try prompts, so the inversion is reused.",
+    )
+
+
+def trajectory_input() -> io.Input:
+    return TrajectoryType.Input("trajectory", tooltip="The source, from either inversion node.")
+
+
+def custom_band_inputs() -> list[io.Input]:
+    unit = "in u + v on a 64x64 latent"
+    return [
+        advanced(
+            threshold_input(
+                "above",
+                5.0,
+                128.0,
+                f"Custom band: its lower edge, {unit}. 0 keeps everything below too.",
+            )
+        ),
+        advanced(
+            threshold_input(
+                "up_to",
+                80.0,
+                128.0,
+                f"Custom band: its upper edge, {unit}. 128 keeps everything above too.",
+            )
+        ),
+    ]
+
+
+def dct_band(band: str, above: float, up_to: float) -> Band:
+    """The band that a preset's name, or the custom widgets, stand for."""
+    if band != CUSTOM:
+        return FBSDIFF_BANDS[band]
+    if above and above >= up_to:
+        raise ValueError(f"above ({above}) leaves the band empty. Set it below up_to ({up_to}).")
+    return Band("dct", LATENT_SIDE, above or -math.inf, up_to)
+
+
+def defaults(node: type[io.ComfyNode]) -> dict[str, Any]:
+    """The default of each of a node's widgets."""
+    values = {i.id: getattr(i, "default", None) for i in node.define_schema().inputs}
+    return {name: value for name, value in values.items() if value is not None}
