@@ -29,9 +29,8 @@ def edge_mask(pictures: Tensor, radius: float, signed: bool = False) -> Tensor:
     `signed` is the equation as printed, "> 0", which selects about half of any picture.
     """
     detail = Band("fft", PICTURE_SIDE, above=radius)(pictures)
-    if signed:
-        return detail > 0
-    return detail.abs() > _rms(detail).clamp(min=FAINTEST_EDGE)
+    edges = detail > 0 if signed else detail.abs() > _rms(detail)
+    return edges & (detail.abs().amax((1, 2), keepdim=True) > FAINTEST_EDGE)
 
 
 def error_gradient(

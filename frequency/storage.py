@@ -51,7 +51,7 @@ def load(path: Path) -> Trajectory:
         )
         if _is_sound(trajectory):
             return trajectory
-    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+    except (SafetensorError, json.JSONDecodeError, RecursionError, KeyError, TypeError) as error:
         raise _damaged(path) from error
     raise _damaged(path)
 
@@ -74,6 +74,7 @@ def _is_sound(trajectory: Trajectory) -> bool:
     return (
         source.ndim in (4, 5)
         and source.numel() > 0
+        and isinstance(schedule.flow, bool)
         and 0 < len(sigmas) <= MAX_STEPS
         and all(high > low for high, low in pairwise(sigmas))
         and all(0 < n < math.inf for n in (*sigmas, schedule.sigma_max, schedule.noise_scale))

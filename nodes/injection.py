@@ -72,6 +72,8 @@ class ConvInjectionPatch(io.ComfyNode):
         check_model(trajectory, model)
         chosen, sigmas = _parse_blocks(blocks, model), _capture_levels(model, trajectory, guidance)
         features = capture_features(model, conditioning, trajectory, sigmas, chosen)
+        if not any(band.mask(*f.shape[-2:]).any() for f in features[0].values()):
+            raise ValueError("radius is above every frequency of these features. Lower it.")
 
         def inject(block: int, h: Tensor, sigma: float) -> Tensor:
             reference = features[nearest(sigmas, sigma)][block].to(h.device, non_blocking=True)

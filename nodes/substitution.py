@@ -69,6 +69,11 @@ class BandSubstitute(io.ComfyNode):
 
         def plan(run: Run) -> Edit:
             check_run(trajectory, run)
+            if not kept.mask(*run.shape[-2:]).any():
+                raise ValueError(
+                    "above and up_to enclose no frequency of a latent this small. "
+                    "Widen the band, or use a larger picture."
+                )
             return guidance.confine(edit, run)
 
         return io.NodeOutput(edit_latents(model, plan))

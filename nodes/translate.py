@@ -109,7 +109,9 @@ class _Recipe:
     compounds over the steps, hence the square. Beyond, the source holds for more of the schedule.
     """
 
-    def __init__(self, links: dict[str, Link], strength: float, seed: int, steps: int, cfg: float):
+    def __init__(
+        self, links: dict[str, Link], strength: float, seed: int, steps: int, cfg: float
+    ) -> None:
         self.graph, self.links, self.seed, self.steps = GraphBuilder(), links, seed, steps
         self.blend, self.hold = min(2 * strength, 1.0) ** 2, max(2 * strength - 1, 0.0)
         self.source = links.get("source", links["negative"])

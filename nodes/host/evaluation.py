@@ -54,18 +54,17 @@ def levels_at_once(model: Model, prompt: Prompt, source: Tensor) -> int:
     """How many noise levels may share an evaluation. Call it from a job, when the model is loaded.
 
     The batch stays within free memory and within what sampling with CFG will need anyway. Patches
-    and timed conditioning assume one level per batch, so any of them means one.
+    and timed conditioning assume one level per batch, so any of them means one. So does CFG, which
+    would amplify the rounding differences between batch sizes until the replay left the source.
     """
     options = {**model.model_options, **model.model_options["transformer_options"]}
     patched = options.keys() != {"transformer_options"} or any(unguided(model).wrappers.values())
-    if patched or any(
-        ONE_LEVEL_KEYS & keys.keys() for _, keys in prompt.positive + prompt.negative
-    ):
+    timed = any(ONE_LEVEL_KEYS & extras.keys() for _, extras in prompt.positive)
+    if patched or timed or prompt.cfg != 1:
         return 1
-    passes = 1 if prompt.cfg == 1 else 2
-    wanted = max(2, SAMPLING_AREA // source[:, 0].numel()) // passes
+    wanted = max(2, SAMPLING_AREA // source[:, 0].numel())
     free = comfy.model_management.get_free_memory(model.load_device)
-    needed = 1.5 * passes * model.model.memory_required(source.shape)  # the host's own margin
+    needed = 1.5 * model.model.memory_required(source.shape)  # the host's own margin
     return max(1, min(wanted, int(free / needed)))
 
 

@@ -58,7 +58,8 @@ def editing(sampler: Sampler, plan: Plan) -> Sampler:
     def sample(model: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Tensor:
         run = _describe(model, x, sigmas)
         proxy = _EditingModel(model, plan(run), run.sigmas[:-1])
-        x = sampler.sampler_function(proxy, x, sigmas, **options)
+        # A half-precision latent would round the sigmas by which the proxy knows a step.
+        x = sampler.sampler_function(proxy, x.float(), sigmas, **options)
         if len(sigmas) > 1 and not proxy.edits:
             raise _uneditable("This sampler")
         return x
@@ -82,7 +83,7 @@ def replaying(trajectory: Trajectory, check: Callable[[Run], None]) -> Sampler:
         for step, sigma in enumerate(levels[:-1]):
             # Under a noise mask, the host shows the model the protected area with this noise.
             model.noise = trajectory.noise_at(sigma).to(run.device)
-            sigma_in = x.new_full((len(x),), sigma)
+            sigma_in = torch.full((len(x),), sigma, device=run.device)
             denoised = model(x, sigma_in, **extra_args)
             if callback:
                 callback({"i": step, "x": x, "denoised": denoised, "sigma": sigmas[step]})
@@ -117,7 +118,7 @@ class _EditingModel:
 def _describe(model: Any, x: Tensor, sigmas: Tensor) -> Run:
     patcher, levels = model.inner_model.model_patcher, sigmas.tolist()
     noiseless = noise_schedule(patcher).signal(levels[0]) * model.latent_image
-    resumed = torch.allclose(x.float(), noiseless.float(), rtol=1e-3, atol=1e-4)
+    resumed = torch.allclose(x.float(), noiseless.float(), rtol=1e-2, atol=1e-4)
     return Run(patcher, levels, x.shape, x.device, resumed)
 
 

@@ -9,10 +9,10 @@ import comfy.ldm.modules.diffusionmodules.model as autoencoder
 import comfy.sd
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from ...frequency.alignment import Decoder, grey
-from ...frequency.decoders import LinearDecoder, fit_linear_decoder, largest_tile, tiled
+from ...frequency.lean_backward import FrozenConvolution, Recomputed, largest_tile, tiled
+from ...frequency.linear_decoder import LinearDecoder, fit_linear_decoder
 
 VAE: TypeAlias = comfy.sd.VAE
 
@@ -82,16 +82,9 @@ def _private_copy(module: nn.Module, device: torch.device) -> Any:
         bias_function=[],
         fused_norm=False,
     )
-    return _Recomputed(twin) if isinstance(twin, RECOMPUTED) else twin
-
-
-class _Recomputed(nn.Module):
-    def __init__(self, block: nn.Module) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
-        return checkpoint(self.block, *args, use_reentrant=False, **kwargs)
+    if isinstance(twin, nn.Conv2d):
+        return FrozenConvolution(twin)
+    return Recomputed(twin) if isinstance(twin, RECOMPUTED) else twin
 
 
 def _copies(tensors: Mapping[str, Tensor | None], device: torch.device) -> dict[str, Tensor | None]:

@@ -1,20 +1,17 @@
-"""Two ways to afford Eq. 11's gradient: a linear stand-in for the VAE, and the VAE in tiles."""
+"""A linear stand-in for a VAE's decoder, at about a thousandth of its cost."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from .alignment import Decoder, grey
+from .alignment import grey
 
 PATCH = 3  # latent pixels on a side that the linear decoder looks at
-TILE, MARGIN = 64, 8  # latent pixels: the side of a tile, and its overlap with a neighbour
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,49 +44,6 @@ def fit_linear_decoder(
     weight = torch.linalg.solve(gram + ridge, centred.T @ pixels)
     bias = pixels.mean(0) - patches.mean(0) @ weight
     return LinearDecoder(weight.T.reshape(-1, channels, PATCH, PATCH).contiguous(), bias)
-
-
-def tiled(decode: Decoder) -> Decoder:
-    """A decoder whose backward pass holds one tile of one picture at a time.
-
-    A latent of up to TILE x TILE pixels in area is one tile, and decodes exactly as before.
-    """
-
-    def decode_tile(item: Tensor, rows: tuple[int, int], columns: tuple[int, int]) -> Tensor:
-        (top, bottom), (left, right) = rows, columns
-        y, x = max(top - MARGIN, 0), max(left - MARGIN, 0)
-        tile = item[..., y : bottom + MARGIN, x : right + MARGIN]
-        pixels = checkpoint(decode, tile, use_reentrant=False)
-        f = pixels.shape[-1] // tile.shape[-1]
-        return pixels[:, (top - y) * f : (bottom - y) * f, (left - x) * f : (right - x) * f]
-
-    def decode_item(item: Tensor) -> Tensor:
-        rows, columns = _spans(*item.shape[-2:])
-        strips = [torch.cat([decode_tile(item, r, c) for c in columns], 2) for r in rows]
-        return torch.cat(strips, 1)
-
-    def decode_batch(latent: Tensor) -> Tensor:
-        if latent[:, 0].numel() <= TILE**2:
-            return decode(latent)
-        return torch.cat([decode_item(item) for item in latent.split(1)])
-
-    return decode_batch
-
-
-def largest_tile(batch: int, height: int, width: int) -> int:
-    """The most latent pixels that `tiled` decodes at once."""
-    rows, columns = (
-        max(min(end + MARGIN, size) - max(start - MARGIN, 0) for start, end in spans)
-        for spans, size in zip(_spans(height, width), (height, width), strict=True)
-    )
-    return batch * height * width if batch * height * width <= TILE**2 else rows * columns
-
-
-def _spans(height: int, width: int) -> list[list[tuple[int, int]]]:
-    """Each axis cut into equal spans."""
-    longest = TILE if height * width > TILE**2 else max(height, width)
-    counts = ((size, math.ceil(size / longest)) for size in (height, width))
-    return [list(pairwise(size * i // count for i in range(count + 1))) for size, count in counts]
 
 
 def _padded(latent: Tensor) -> Tensor:

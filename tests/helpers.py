@@ -1,0 +1,71 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tools import recipes
+from tools.inprocess import call
+
+GUIDES = {
+    "band": recipes.fbsdiff,
+    "style": recipes.style,
+    "injection": recipes.injection,
+    "alignment": recipes.alignment,
+}
+each_guide = pytest.mark.parametrize("guide", GUIDES.values(), ids=GUIDES)
+
+
+def distance(a, b):
+    """Of a from b, relative to b. Takes tensors, arrays or LATENTs."""
+    a, b = (
+        torch.as_tensor(t["samples"] if isinstance(t, dict) else t).double().cpu() for t in (a, b)
+    )
+    return ((a - b).norm() / b.norm()).item()
+
+
+def same(a, b):
+    return torch.equal(a["samples"], b["samples"])
+
+
+def assert_acts(guide, job, **widgets):
+    """The guidance gives a finite picture of the right size, and another one than without it."""
+    guided = guide(job, **widgets)
+    assert guided["samples"].shape == job.latent["samples"].shape
+    assert guided["samples"].isfinite().all()
+    assert distance(guided, guide(job, strength=0.0)) > 1e-3
+    return guided
+
+
+def randn(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def with_image(job, image):
+    return replace(job, image=image, latent=call("VAEEncode", pixels=image, vae=job.vae))
+
+
+def with_latent(job, *shape):
+    """A random source of that latent shape."""
+    image = randn(shape[0], 8 * shape[-2], 8 * shape[-1], 3).sigmoid()
+    return replace(job, image=image, latent={"samples": 4 * randn(*shape)})
+
+
+def select(name):
+    return call("KSamplerSelect", sampler_name=name)
+
+
+def schedule(job, scheduler="simple", **widgets):
+    return call(
+        "BasicScheduler", model=job.model, scheduler=scheduler, **{"steps": job.steps} | widgets
+    )
+
+
+def everything(job):
+    """The replay sampler, its sigmas, and a model: all four kinds of guidance, at part strength."""
+    trajectory, sampler, sigmas = job.ddpm()
+    model = job.substitute(trajectory, model=job.align(model=job.inject(trajectory)), strength=0.3)
+    return (
+        call("LowFreqAdaINSampler", trajectory=trajectory, sampler=sampler, strength=0.3),
+        sigmas,
+        model,
+    )

@@ -1,0 +1,120 @@
+"""Precision, memory and synchronisation, asserted by recording the operations that run."""
+
+import weakref
+from dataclasses import replace
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from frequency_guided_diffusion.frequency.alignment import align
+from frequency_guided_diffusion.nodes.host.vae import exact_decoder, exact_decoder_bytes
+from tests import zoo
+from tests.helpers import assert_acts, distance, each_guide, everything, with_latent
+from tools import recipes
+from tools.shapes.model import shapes_model
+
+# isort: split
+import comfy.model_management
+
+
+class Recorder(TorchDispatchMode):
+    """The types of all new tensors, reads of a value by the host, and the peak of live bytes."""
+
+    def __init__(self):
+        super().__init__()
+        self.dtypes, self.reads, self.live, self.peak = set(), 0, {}, 0
+
+    def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        self.reads += operation.__name__.startswith(("_local_scalar_dense", "item", "is_nonzero"))
+        given = {id(t.untyped_storage()) for t in filter(torch.is_tensor, tree_leaves(args))}
+        for tensor in filter(torch.is_tensor, tree_leaves(result)):
+            self.dtypes.add(tensor.dtype)
+            storage = tensor.untyped_storage()
+            if id(storage) not in given | self.live.keys():
+                self.live[id(storage)] = storage.nbytes()
+                weakref.finalize(storage, self.live.pop, id(storage))
+        self.peak = max(self.peak, sum(self.live.values()))
+        return result
+
+
+@each_guide
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_precision_models_and_latents(job, guide, dtype):
+    full = with_latent(replace(job, steps=2, cfg=1.0), 1, 4, 9, 13)
+    half = replace(full, model=shapes_model(dtype=dtype), image=full.image.to(dtype))
+    assert distance(guide(half), guide(full)) < 0.1
+    assert_acts(guide, replace(half, latent={"samples": full.latent["samples"].to(dtype)}))
+
+
+def test_no_complex_or_float64_tensor_is_made(job):
+    job = with_latent(replace(job, steps=2, vae=zoo.image_vae.__wrapped__(4)), 1, 4, 7, 11)
+    with Recorder() as recorder:
+        recipes.fbsdiff(job)
+        recipes.style(job, statistics="per channel")
+        sampler, sigmas, model = everything(job)
+        job.custom(sampler, sigmas, model=job.align(model=model, decoder="exact"))
+    assert torch.float32 in recorder.dtypes
+    assert not [t for t in recorder.dtypes if t.is_complex or t == torch.float64]
+
+
+def test_injection_reads_nothing_back_for_each_layer(job):
+    trajectory, reads = job.ddpm()[0], []
+    for blocks in ("3", "0, 1, 2, 3, 4, 5"):
+        model = job.inject(trajectory, blocks=blocks)
+        with Recorder() as recorder:
+            job.ksampler(model=model)
+        reads.append(recorder.reads)
+    assert 0 < reads[0] == reads[1]
+
+
+def test_working_memory_does_not_grow_with_steps(job):
+    def peak(steps):
+        sampler, sigmas, model = everything(replace(job, steps=steps))
+        with Recorder() as recorder:
+            job.custom(sampler, sigmas, model=model)
+        return recorder.peak
+
+    trajectory = job.ddpm()[0]
+    assert {t.device.type for t in trajectory._comfy_cache_tensors()} == {"cpu"}
+    assert peak(12) < 1.1 * peak(3)
+
+
+def test_batched_inversion_fits_itself_to_free_memory(job, evaluations, monkeypatch):
+    roomy, network = job.ddpm(steps=12)[0], job.model.model
+    assert evaluations["whole"] == [12]
+    free = comfy.model_management.get_free_memory(job.model.load_device)
+    room_for_five = free / (1.5 * 5.5 * network.memory_required([1, 4, 16, 16]))
+    monkeypatch.setattr(network, "memory_usage_factor", network.memory_usage_factor * room_for_five)
+    assert distance(job.ddpm(steps=12)[0].denoised, roomy.denoised) < 1e-4
+    assert evaluations["whole"] == [12, 5, 5, 2]
+
+
+@pytest.mark.parametrize(("batch", "side", "limit"), [(1, 64, 2e9), (1, 128, 4e9), (2, 64, 2e9)])
+def test_the_exact_decoders_activations(job, batch, side, limit):
+    """The real VAE's every operation, on tensors that have sizes but no data."""
+    decode, shape = exact_decoder(job.vae, torch.device("cpu")), (batch, 4, side, side)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        target = torch.empty(batch, 8 * side, 8 * side)
+        with Recorder() as recorder:
+            align(torch.empty(shape), decode, target, target > 0, 0.5)
+    assert limit / 4 < recorder.peak <= limit
+    assert recorder.peak <= exact_decoder_bytes(job.vae, shape)
+
+
+def test_the_exact_decoder_reserves_its_memory(job, monkeypatch):
+    job, asked, load = (
+        replace(job, vae=zoo.image_vae(4), steps=1),
+        [],
+        comfy.model_management.load_models_gpu,
+    )
+    monkeypatch.setattr(
+        comfy.model_management, "load_models_gpu", lambda m, **k: (asked.append(k), load(m, **k))
+    )
+    for model in (job.model, job.align(decoder="exact")):
+        job.ksampler(model=model)
+    plain, exact = (request["minimum_memory_required"] for request in asked)
+    assert exact - plain >= exact_decoder_bytes(job.vae, (1, 4, 16, 16))

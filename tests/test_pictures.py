@@ -1,0 +1,157 @@
+"""Sizes, batches and masks, as people really bring them."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from PIL import Image
+
+from frequency_guided_diffusion.nodes.pictures import latent_mask
+from tests.helpers import assert_acts, distance, each_guide, randn, same, with_image, with_latent
+from tools import recipes
+from tools.inprocess import BASE, call
+from tools.shapes.tasks import restyle
+from tools.sheet import to_picture
+
+
+def right_half(height=128, width=128):
+    mask = torch.zeros(1, height, width)
+    mask[..., width // 2 :] = 1
+    return mask
+
+
+@each_guide
+@pytest.mark.parametrize("size", [(9, 13), (65, 65), (8, 64), (1, 3)])
+def test_any_latent_size(job, guide, size):
+    job = with_latent(replace(job, steps=2), 1, 4, *size)
+    assert_acts(guide, job)
+
+
+def test_a_picture_and_its_mask_are_cropped_as_the_vae_crops(job):
+    whole, mask = randn(1, 79, 109, 3).sigmoid(), randn(1, 79, 109, seed=1).sigmoid()
+    uneven, even = (with_image(job, image) for image in (whole, whole[:, 3:75, 2:106]))
+    assert distance(uneven.latent, even.latent) < 1e-5
+    uneven = replace(uneven, latent=even.latent)
+    assert same(
+        recipes.structure(uneven, mask=mask), recipes.structure(even, mask=mask[:, 3:75, 2:106])
+    )
+
+
+def test_a_mask_of_another_size_is_stretched():
+    for size in ((50, 300), (4, 4), (512, 512)):
+        assert torch.equal(latent_mask(right_half(*size), (16, 16)), right_half(16, 16))
+
+
+def test_alpha_is_ignored_and_grey_is_its_own_luma(job):
+    rgba = torch.cat([job.image, randn(1, 128, 128, 1).sigmoid()], dim=-1)
+    assert same(recipes.alignment(job, image=rgba), recipes.alignment(job))
+    grey = job.image[..., :1]
+    assert (
+        distance(*(recipes.alignment(job, image=i) for i in (grey, grey.expand(-1, -1, -1, 3))))
+        < 1e-4
+    )
+
+
+@pytest.mark.parametrize("level", [0.0, 0.5, 1.0])
+def test_flat_colour(job, level):
+    job = with_image(job, torch.full((1, 64, 64, 3), level))
+    for guide in (recipes.fbsdiff, recipes.style, recipes.injection):
+        assert_acts(guide, job)
+    for edges in ("magnitude", "positive"):
+        with pytest.raises(ValueError, match="image has no edges"):
+            job.align(edges=edges)
+
+
+def test_a_reference_of_another_size_is_refused_with_both_sizes(job):
+    trajectory, sampler, sigmas = job.ddpm()
+    canvas = call("EmptyLatentImage", width=192, height=96)
+    for model in (job.substitute(trajectory), job.inject(trajectory), job.align()):
+        with pytest.raises(
+            ValueError, match=r"(trajectory|image) gives latents of 16x16x4.*24x12x4"
+        ):
+            job.ksampler(model=model, latent_image=canvas)
+    with pytest.raises(ValueError, match=r"16x16x4.*24x12x4"):
+        job.custom(sampler, sigmas, latent_image=canvas)
+
+
+@each_guide
+def test_an_item_does_not_depend_on_its_neighbours(job, guide):
+    three = replace(restyle(job.model, 3).job, steps=job.steps, cfg=job.cfg)
+    masks = torch.cat([right_half(), torch.zeros(1, 128, 128), 1 - right_half()])
+    together = guide(three, mask=masks)["samples"]
+    for i in (1, 2):
+        latent = call("LatentFromBatch", samples=three.latent, batch_index=i)
+        alone = replace(
+            three, image=three.image[[i]], latent=latent, positive=[[three.positive[0][0][[i]], {}]]
+        )
+        assert distance(guide(alone, mask=masks[[i]]), together[[i]]) < 1e-3
+
+
+def test_one_reference_serves_many_seeds(job):
+    trajectory, sampler, sigmas = job.ddpm()
+    model = job.substitute(trajectory, model=job.align(model=job.inject(trajectory)), band="high")
+    three = call("RepeatLatentBatch", samples=job.latent, amount=3)
+    results = job.ksampler(model=model, latent_image=three)["samples"]
+    assert (
+        distance(results[:1], job.ksampler(model=model)) < 1e-3 < distance(results[1], results[2])
+    )
+    with pytest.raises(ValueError, match="Repeat Latent Batch before DDPM Inversion"):
+        job.custom(sampler, sigmas, latent_image=three)
+    varied = recipes.structure(replace(job, latent=three))["samples"]
+    assert distance(varied[0], varied[1]) > 1e-2
+
+
+def test_batches_that_do_not_pair_up_are_refused(job):
+    two, three = (call("RepeatLatentBatch", samples=job.latent, amount=n) for n in (2, 3))
+    with pytest.raises(ValueError, match="trajectory holds 2 pictures but the latent holds 3"):
+        job.ksampler(model=job.substitute(job.ddim(latent=two, steps=2)), latent_image=three)
+    with pytest.raises(ValueError, match="mask holds 2 pictures but the latent holds 1"):
+        recipes.alignment(job, mask=right_half().repeat(2, 1, 1))
+
+
+@each_guide
+def test_a_noise_mask_keeps_the_protected_area(job, guide):
+    job = replace(job, latent=call("SetLatentNoiseMask", samples=job.latent, mask=right_half()))
+    result, source = assert_acts(guide, job)["samples"], job.latent["samples"]
+    assert distance(result[..., :8], source[..., :8]) < 1e-5
+    assert distance(result[..., 8:], source[..., 8:]) > 0.05
+
+
+@pytest.mark.parametrize("differential", [False, True])
+def test_replay_is_exact_under_a_soft_noise_mask(job, differential):
+    latent = call("SetLatentNoiseMask", samples=job.latent, mask=randn(1, 16, 16).sigmoid())
+    model = call("DifferentialDiffusion", model=job.model) if differential else job.model
+    unchanged = replace(job, model=model, latent=latent, positive=job.empty, cfg=1.0)
+    assert distance(recipes.replay(unchanged), job.latent) < 1e-4
+
+
+@each_guide
+def test_a_region_mask_is_a_strength_for_each_place(job, guide):
+    assert (
+        distance(guide(job, mask=torch.full((1, 128, 128), 0.5)), guide(job, strength=0.5)) < 1e-5
+    )
+    free = guide(job, strength=0.0)["samples"]
+    right, left = (
+        (guide(job, mask=m)["samples"] - free).square() for m in (right_half(), 1 - right_half())
+    )
+    assert right[..., 8:].sum() / right.sum() > left[..., 8:].sum() / left.sum()
+
+
+@each_guide
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_load_images_blank_mask_means_no_mask(job, guide, mode):
+    to_picture(job.image[0]).convert(mode).save(BASE / "input/blank.png")
+    mask = call("LoadImage", image="blank.png")[1]
+    assert not mask.any()
+    assert same(guide(job, mask=mask), guide(job))
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "P", "CMYK", "1"])
+def test_files_of_any_mode_translate_like_their_rgb(job, executor, mode):
+    picture = to_picture(job.image[0, 32:96, 32:96]).convert(mode)
+    picture.save(BASE / "input/mode.tiff")
+    Image.open(BASE / "input/mode.tiff").convert("RGB").save(BASE / "input/rgb.png")
+    loaded = (call("LoadImage", image=name) for name in ("mode.tiff", "rgb.png"))
+    assert same(
+        *(job.translate(executor, image=image, mask=mask, steps=2) for image, mask in loaded)
+    )

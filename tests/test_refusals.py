@@ -1,0 +1,91 @@
+"""Bad input is refused before any work, by name."""
+
+import pytest
+import torch
+
+from frequency_guided_diffusion.frequency import limits
+from tests.helpers import each_guide, select, with_latent
+from tools.inprocess import call
+
+HUGE = {"samples": torch.ones(1).expand(64, 4, 512, 512)}
+
+
+@pytest.mark.parametrize("inversion", ["ddim", "ddpm"])
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"steps": 1001}, "steps asks for 1001 steps. Use 1 to 1000"),
+        ({"steps": 0}, "steps asks for 0"),
+        ({"latent": HUGE, "steps": 50}, "above the limit of 4 GiB. Use fewer steps"),
+        ({"latent": {"samples": torch.zeros(1, 4, 8, 8)}}, "latent is empty"),
+        ({"latent": {"samples": torch.ones(1, 16, 8, 8)}}, "model takes 4 channels"),
+        ({"latent": {"samples": torch.ones(1, 4, 80)}}, "latent holds audio"),
+        ({"latent": {"samples": torch.full((1, 4, 8, 8), torch.nan)}}, "latent holds NaN"),
+    ],
+)
+def test_inversions(job, evaluations, inversion, inputs, message):
+    with pytest.raises(ValueError, match=message):
+        getattr(job, inversion)(**inputs)
+    assert not evaluations["begun"]
+
+
+@pytest.mark.parametrize("inversion", ["ddim", "ddpm"])
+def test_a_model_that_overflows_gives_an_error_and_no_trajectory(job, inversion):
+    model = job.model.clone()
+    model.set_model_output_block_patch(lambda h, skip, _: (h * torch.inf, skip))
+    with pytest.raises(ValueError, match="model's output holds NaN"):
+        getattr(job, inversion)(model=model, steps=2)
+
+
+def test_too_many_sigmas(job):
+    with pytest.raises(ValueError, match="sigmas asks for 5000 steps"):
+        job.ddpm(sigmas=torch.linspace(14, 0, 5001))
+
+
+def test_features_past_the_limit_stop_at_the_first_pass(job, evaluations, monkeypatch):
+    trajectory = job.ddpm()[0]
+    evaluations["begun"].clear()
+    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
+    with pytest.raises(ValueError, match=r"The features would take.*fewer blocks"):
+        job.inject(trajectory)
+    assert evaluations["begun"] == [1]
+
+
+@pytest.mark.parametrize(
+    "blocks", ["6", "-1", "2.5", "two", ",", "3; __import__('os')", "9" * 5000]
+)
+def test_blocks_that_the_model_lacks(job, blocks):
+    with pytest.raises(ValueError, match=r"blocks is .*numbers from 0 to 5"):
+        job.inject(job.ddpm(steps=1)[0], blocks=blocks)
+
+
+@each_guide
+def test_windows_and_masks(job, guide):
+    with pytest.raises(ValueError, match=r"start_percent .* must be below end_percent"):
+        guide(job, start_percent=0.5, end_percent=0.5)
+    with pytest.raises(ValueError, match="mask holds NaN"):
+        guide(job, mask=torch.full((1, 8, 8), torch.nan))
+
+
+def test_settings_that_would_guide_nothing(job):
+    trajectory = job.ddpm(denoise=0.3)[0]
+    for above, up_to in ((40, 20), (5, 6), (127, 128)):
+        with pytest.raises(ValueError, match=r"above .*up_to"):
+            job.ksampler(model=job.substitute(trajectory, band="custom", above=above, up_to=up_to))
+    with pytest.raises(ValueError, match="nothing is guided"):
+        call(
+            "LowFreqAdaINSampler",
+            trajectory=trajectory,
+            sampler=select("euler"),
+            adain=0.0,
+            band_end_percent=0.0,
+        )
+    with pytest.raises(ValueError, match="radius is above every frequency"):
+        job.inject(with_latent(job, 1, 4, 10, 10).ddpm()[0], radius=11.0)
+    with pytest.raises(ValueError, match="covers no step"):
+        job.inject(trajectory, end_percent=0.2)
+
+
+def test_a_picture_smaller_than_a_latent_pixel(job):
+    with pytest.raises(ValueError, match=r"image is 128x5. Scale it"):
+        job.align(image=job.image[:, :5])

@@ -1,0 +1,1 @@
+"""The speed and quality benchmarks. docs/benchmarks.md holds their figures."""

@@ -1,0 +1,45 @@
+"""What the judge cannot see, measured on decoded pictures."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..inprocess import call
+from ..recipes import Job, Latent
+from ..shapes import judge
+from ..shapes.tasks import Task
+from ..shapes.world import LATENT_SCALE, random_scene, render, silhouette
+
+# isort: split
+from frequency_guided_diffusion.frequency.alignment import edge_mask, grey
+
+
+def decode(job: Job, latent: Latent) -> Tensor:
+    return call("VAEDecode", vae=job.vae, samples=latent).float().cpu()
+
+
+def edge_error(pictures: Tensor, source: Tensor) -> Tensor:
+    """FGD Eq. 11, for each picture."""
+    target = grey(source)
+    return (edge_mask(target, 20) * (grey(pictures) - target)).square().sum((1, 2))
+
+
+def backdrop_error(task: Task, latent: Latent) -> tuple[Tensor, Tensor]:
+    """Against the exact answer, 12 pixels clear of any shape, in levels of 255 (root mean square).
+
+    Returns the whole error, and the cloudiness that is left once an even tint is taken out.
+    """
+    answers = torch.from_numpy(np.stack([render(scene) for scene in task.wanted]))
+    shapes = judge.read(latent["samples"].cpu() * LATENT_SCALE)["mask"] > 0
+    for scenes in (task.wanted, [random_scene(scene.seed) for scene in task.wanted]):
+        shapes |= torch.from_numpy(np.stack([silhouette(scene) for scene in scenes]))
+    clear = F.max_pool2d(shapes.float(), 25, 1, 12) == 0
+    errors = [e[c] for e, c in zip(255 * (decode(task.job, latent) - answers), clear, strict=True)]
+    whole = torch.stack([e.square().mean().sqrt() for e in errors])
+    return whole, torch.stack([e.var(0).mean().sqrt() for e in errors])
+
+
+def psnr(result: Tensor, source: Tensor) -> Tensor:
+    """In dB for each item, against a range of 2."""
+    return 10 * (4 / (result - source).square().flatten(1).mean(1)).log10()

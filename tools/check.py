@@ -1,0 +1,39 @@
+"""Ruff, mypy and the tests. Options go to pytest."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .paths import CACHE, PACKAGE, ROOT
+
+
+def run(*arguments: str, folder: Path = ROOT) -> int:
+    return subprocess.call([sys.executable, "-m", *arguments], cwd=folder)
+
+
+def mypy() -> int:
+    """Relative imports need a parent package, and a checkout's folder may have any name."""
+    with tempfile.TemporaryDirectory() as scratch:
+        package = Path(scratch, PACKAGE)
+        for name in ("frequency", "nodes"):
+            shutil.copytree(ROOT / name, package / name)
+        shutil.copy(ROOT / "__init__.py", package)
+        shutil.copytree(ROOT / "tools", Path(scratch, "tools"))
+        options = (
+            "--config-file",
+            str(ROOT / "pyproject.toml"),
+            "--cache-dir",
+            str(CACHE / "mypy"),
+        )
+        return run("mypy", *options, PACKAGE, "tools", folder=Path(scratch))
+
+
+if __name__ == "__main__":
+    sys.exit(
+        run("ruff", "check")
+        or run("ruff", "format", "--check")
+        or mypy()
+        or run("pytest", *sys.argv[1:])
+    )

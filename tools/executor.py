@@ -1,0 +1,55 @@
+"""Graphs of in-memory values, run by ComfyUI's own executor: with caching and node expansion."""
+
+import asyncio
+from functools import cache
+from typing import Any
+
+from .inprocess import NODES, defaults
+
+# isort: split
+import execution
+import server
+
+_values: dict[str, Any] = {}
+
+
+class _Given:
+    """Hands a Python value to a graph. The same object has the same key, so it stays cached."""
+
+    RETURN_TYPES, FUNCTION = ("*",), "run"
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict[str, Any]:
+        return {"required": {"key": ("STRING",)}}
+
+    def run(self, key: str) -> tuple[Any]:
+        return (_values[key],)
+
+
+@cache
+def _server() -> Any:
+    return server.PromptServer(asyncio.new_event_loop())
+
+
+class Executor:
+    """Keeps ComfyUI's cache from one run to the next, as a server does between prompts."""
+
+    def __init__(self) -> None:
+        NODES["Given"] = _Given
+        options = {"lru": 0, "ram": 0, "ram_inactive": 0}
+        self.host = execution.PromptExecutor(_server(), cache_args=options)
+
+    def run(self, node: str, **inputs: Any) -> list[Any]:
+        """The node's outputs. Numbers and text are widgets; anything else arrives by a link."""
+        graph = {}
+        for name, value in inputs.items():
+            if not isinstance(value, int | float | str):
+                _values[key := str(id(value))] = value
+                graph[name] = {"class_type": "Given", "inputs": {"key": key}}
+        wired = defaults(node) | inputs | {name: [name, 0] for name in graph}
+        self.host.execute(graph | {"0": {"class_type": node, "inputs": wired}}, "0", {}, ["0"])
+        if not self.host.success:
+            raise ValueError(self.host.status_messages[-1][1]["exception_message"])
+        entry = self.host.caches.outputs.get("0")
+        entry = asyncio.run(entry) if asyncio.iscoroutine(entry) else entry  # async since 0.3.75
+        return [output[0] for output in entry.outputs]

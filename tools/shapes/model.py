@@ -1,0 +1,87 @@
+"""The shapes model as in-process ComfyUI objects, at 1/25 of the checkpoint's arithmetic."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..inprocess import call
+from .checkpoint import context, unet_weights, vae_weights
+from .world import WORDS
+
+# isort: split
+import comfy.model_management
+import comfy.model_patcher
+import comfy.sd
+import comfy.supported_models
+
+FLOW_SHIFT = 1.7  # makes a percentage of the schedule about the noise level it is for SD
+UNET = {
+    "use_checkpoint": False,
+    "image_size": 32,
+    "use_spatial_transformer": True,
+    "legacy": False,
+    "adm_in_channels": None,
+    "in_channels": 4,
+    "out_channels": 4,
+    "model_channels": 64,
+    "num_res_blocks": [1, 1, 1],
+    "transformer_depth": [0, 1, 1],
+    "transformer_depth_output": [0, 0, 1, 1, 1, 1],
+    "transformer_depth_middle": -1,
+    "channel_mult": [1, 2, 2],
+    "use_linear_in_transformer": False,
+    "context_dim": 768,
+    "use_temporal_resblock": False,
+    "use_temporal_attention": False,
+}
+
+
+def build(family: Any, config: dict[str, Any], dtype: torch.dtype | None = None) -> Any:
+    """A MODEL of one of the host's families, in the device's usual precision, weights unset."""
+    device = comfy.model_management.get_torch_device()
+    settings = family(config)
+    settings.set_inference_dtype(dtype or comfy.model_management.unet_dtype(device), None)
+    return comfy.model_patcher.ModelPatcher(settings.get_model({}), device, torch.device("cpu"))
+
+
+@torch.inference_mode()
+def shapes_model(prediction: str = "eps", dtype: torch.dtype | None = None) -> Any:
+    """The trained network, or the same function re-expressed as a "v" or a "flow" model."""
+    model = build(comfy.supported_models.SD15, UNET, dtype)
+    unet, trained = model.model.diffusion_model, model.model.model_sampling
+    unet.load_state_dict(unet_weights(1))
+    predict_noise = unet.forward
+
+    def predict_v(x: Tensor, t: Tensor, **kwargs: Any) -> Tensor:
+        ratio = trained.sigma(t).view(-1, 1, 1, 1)
+        return (1 + ratio**2).sqrt() * predict_noise(x, t, **kwargs) - ratio * x
+
+    def predict_flow(x: Tensor, t: Tensor, **kwargs: Any) -> Tensor:
+        sigma = t.view(-1, 1, 1, 1) / 1000
+        ratio = (sigma / (1 - sigma)).clamp(max=float(trained.sigma_max))
+        unit = x / torch.hypot(sigma, 1 - sigma)
+        noise = predict_noise(unit.to(x.dtype), trained.timestep(ratio.flatten()).float(), **kwargs)
+        return (x - (1 + ratio**2).sqrt() * unit + ratio * noise) / sigma
+
+    if prediction == "v":
+        unet.forward = predict_v
+        return call("ModelSamplingDiscrete", model=model, sampling="v_prediction")
+    if prediction == "flow":
+        unet.forward = predict_flow
+        return call("ModelSamplingSD3", model=model, shift=FLOW_SHIFT)
+    return model
+
+
+@cache
+@torch.inference_mode()
+def real_vae() -> Any:
+    return comfy.sd.VAE(sd=vae_weights())
+
+
+def conditioning(prompts: Sequence[str]) -> list[Any]:
+    """One prompt for each item of a batch, or one for all."""
+    rows = [context([i for i, word in enumerate(WORDS) if word in p]) for p in prompts]
+    return [[torch.cat(rows), {}]]
