@@ -26,7 +26,7 @@ def match_covariance(x: Tensor, reference: Tensor) -> Tensor:
 
 
 def _moments(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Centred pixels, their mean, and their covariance: on the CPU, as not every device has eigh."""
+    """Centred pixels, their mean, and their covariance: on the CPU, where eigh always exists."""
     pixels = x.flatten(2)
     mean = pixels.mean(2, keepdim=True)
     centred = pixels - mean

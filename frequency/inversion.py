@@ -14,7 +14,7 @@ from .trajectory import Trajectory
 Denoiser = Callable[[Tensor, Tensor], Tensor]
 """Noisy latents and one sigma for each of them, to their denoised predictions."""
 
-# Noise-to-signal ratios. Below the first a model barely acts; above the second, epsilon has settled.
+# Noise-to-signal ratios. Below the first a model barely acts; above the last, epsilon is settled.
 FIRST_RATIO, LAST_RATIO = 0.15, 160.0
 
 

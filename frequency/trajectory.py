@@ -12,7 +12,7 @@ from .schedule import NoiseSchedule
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """An inversion's result: float32 tensors on the CPU, in the model's latent space, never mutated.
+    """An inversion's result: float32 CPU tensors in the model's latent space, never mutated.
 
     Attributes:
         latent_format: The name of that latent space.

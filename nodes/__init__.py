@@ -1,4 +1,4 @@
-"""Schemas, validation and wiring. The mathematics is in `frequency`, ComfyUI's internals in `host`."""
+"""Schemas, validation and wiring. ComfyUI's internals are in `host`."""
 
 from comfy_api.latest import ComfyExtension, io
 

@@ -51,7 +51,7 @@ class AlignmentGuidance(io.ComfyNode):
                     "radius",
                     EDGE_RADIUS,
                     256.0,
-                    "Frequencies above this count as edges, on a 512x512 picture. 10 to 25 work best.",
+                    "Frequencies above this are edges, on a 512x512 picture. Try 10 to 25.",
                 ),
                 advanced(
                     io.Combo.Input(
@@ -66,7 +66,7 @@ class AlignmentGuidance(io.ComfyNode):
                         "edges",
                         options=[MAGNITUDE, POSITIVE],
                         default=MAGNITUDE,
-                        tooltip="'positive' is the paper's rule as printed; it selects half of any picture.",
+                        tooltip="'positive' is the paper's printed rule. It selects half a picture.",
                     )
                 ),
                 *guidance_inputs(end_percent=1.0),

@@ -100,7 +100,7 @@ def _parse_blocks(text: str, model: Model) -> list[int]:
 
 
 def _capture_levels(model: Model, trajectory: Trajectory, guidance: Guidance) -> list[float]:
-    """A replay's own levels. A DDIM trajectory holds at any level, so it gets KSampler's default."""
+    """A replay's own levels. A DDIM trajectory holds at any, so it gets KSampler's default."""
     if trajectory.denoised is None:
         sigmas = scheduled_sigmas(model, "simple", STEPS)
     else:

@@ -52,7 +52,7 @@ def clean_mask(mask: Tensor | None) -> Tensor | None:
 
 
 def latent_mask(mask: Tensor, size: Sequence[int]) -> Tensor:
-    """The mask at a latent's size: cropped as the VAE crops a picture of its size, else stretched."""
+    """The mask at a latent's size: cropped as the VAE would crop it, or else stretched."""
     factor = min(mask.shape[1] // size[0], mask.shape[2] // size[1])
     if factor and [side // factor for side in mask.shape[1:]] == list(size):
         mask = vae_crop(mask, factor)

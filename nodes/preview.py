@@ -31,14 +31,14 @@ class BandPreview(io.ComfyNode):
             node_id="FrequencyBandPreview",
             display_name="Frequency Band Preview",
             category=CATEGORY,
-            description="Shows what a band keeps, where it lies in the spectrum, and the edge mask.",
+            description="Shows what a band keeps, its place in the spectrum, and the edge mask.",
             inputs=[
                 io.Image.Input("image", tooltip="The source picture, at the size you will sample."),
                 io.Combo.Input(
                     "band",
                     options=[*FBSDIFF_BANDS, CUSTOM, STYLE],
                     default="high",
-                    tooltip="A band of Frequency Band Substitute, or the AdaIN sampler's ('style').",
+                    tooltip="One of FBSDiff's bands, or the AdaIN sampler's ('style').",
                 ),
                 *custom_band_inputs(),
                 advanced(threshold_input("radius", STYLE_RADIUS, 46.0, "The style band's radius.")),

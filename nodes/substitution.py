@@ -41,7 +41,7 @@ class BandSubstitute(io.ComfyNode):
                     "band",
                     options=[*FBSDIFF_BANDS, CUSTOM],
                     default="low",
-                    tooltip="low keeps appearance and layout, mid keeps layout, high keeps contours.",
+                    tooltip="low keeps appearance, mid keeps layout, high keeps contours.",
                 ),
                 *custom_band_inputs(),
                 *guidance_inputs(end_percent=0.56),  # the paper guides 28 of its 50 steps
@@ -102,7 +102,7 @@ class LowFreqAdaINSampler(io.ComfyNode):
                         "statistics",
                         options=list(STATISTICS),
                         default="covariance",
-                        tooltip="'per channel' is the paper's AdaIN; 'covariance' keeps hues better.",
+                        tooltip="'per channel' is the paper's; 'covariance' keeps hues better.",
                     )
                 ),
                 advanced(

@@ -41,8 +41,8 @@ class Translate(io.ComfyNode):
                     "keep",
                     options=[STRUCTURE, STYLE, *BANDS],
                     default=STRUCTURE,
-                    tooltip="structure: the same shapes in a new style. style: a new subject in the "
-                    "same look. appearance: colours and layout. layout: the arrangement. "
+                    tooltip="structure: the same shapes in a new style. style: a new subject in "
+                    "the same look. appearance: colours and layout. layout: the arrangement. "
                     "contours: the outlines, loosely.",
                 ),
                 fraction_input("strength", 0.5, "From free (0) to faithful to the source (1)."),

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 from frequency_guided_diffusion.frequency.alignment import align
 from frequency_guided_diffusion.nodes.host.vae import exact_decoder, exact_decoder_bytes
 from tests import zoo
-from tests.helpers import assert_acts, distance, each_guide, everything, with_latent
+from tests.helpers import distance, each_guide, everything, with_latent
 from tools import recipes
 from tools.shapes.model import shapes_model
 
@@ -46,8 +46,11 @@ class Recorder(TorchDispatchMode):
 def test_half_precision_models_and_latents(job, guide, dtype):
     full = with_latent(replace(job, steps=2, cfg=1.0), 1, 4, 9, 13)
     half = replace(full, model=shapes_model(dtype=dtype), image=full.image.to(dtype))
-    assert distance(guide(half), guide(full)) < 0.1
-    assert_acts(guide, replace(half, latent={"samples": full.latent["samples"].to(dtype)}))
+    expected = guide(full)
+    assert distance(guide(half), expected) < 0.1
+    # The host draws other noise for a half-precision latent, so compare how much each one keeps.
+    result = guide(replace(full, latent={"samples": full.latent["samples"].to(dtype)}))
+    assert distance(result, full.latent) == pytest.approx(distance(expected, full.latent), rel=0.3)
 
 
 def test_no_complex_or_float64_tensor_is_made(job):

@@ -208,9 +208,10 @@ import sys
 from tools import inprocess
 
 def state():
-    host = [m for m in sys.modules.values() if str(getattr(m, "__file__", "")).startswith(str(inprocess.COMFYUI))]
+    files = {m: str(vars(m).get("__file__")) for m in sys.modules.values()}
+    host = [m for m, file in files.items() if file.startswith(str(inprocess.COMFYUI))]
     owners = host + [c for m in host for c in vars(m).values() if isinstance(c, type)]
-    return list(sys.path), {(id(o), name): id(value) for o in owners for name, value in vars(o).items()}
+    return list(sys.path), {(id(o), k): id(v) for o in owners for k, v in vars(o).items()}
 
 import comfy.patcher_extension, folder_paths
 for name in [name for name in sys.modules if name.startswith(inprocess.PACKAGE)]:

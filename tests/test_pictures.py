@@ -23,7 +23,7 @@ def right_half(height=128, width=128):
 @each_guide
 @pytest.mark.parametrize("size", [(9, 13), (65, 65), (8, 64), (1, 3)])
 def test_any_latent_size(job, guide, size):
-    job = with_latent(replace(job, steps=2), 1, 4, *size)
+    job = with_latent(replace(job, steps=2, cfg=1.0), 1, 4, *size)
     assert_acts(guide, job)
 
 

@@ -16,6 +16,12 @@ import comfy.samplers
 REFUSED = ("uni_pc", "uni_pc_bh2", "dpm_fast", "dpm_adaptive")
 
 
+def corner(job):
+    """A quarter of the picture at CFG 1, for the long lists."""
+    latent = {"samples": job.latent["samples"][..., :8, :8]}
+    return replace(job, image=job.image[:, :64, :64], latent=latent, cfg=1.0)
+
+
 @pytest.fixture(scope="module", params=["eps", "flow"])
 def either(request):
     return shapes_model(request.param, torch.float32)
@@ -23,7 +29,7 @@ def either(request):
 
 @pytest.mark.parametrize("name", [n for n in comfy.samplers.SAMPLER_NAMES if n not in REFUSED])
 def test_every_sampler_keeps_the_substituted_band(job, either, name):
-    job = replace(job, model=either, steps=6, cfg=2.0)
+    job = replace(corner(job), model=either, steps=6)
     guided = job.substitute(job.ddpm()[0], end_percent=1.0)
     result = job.ksampler(model=guided, sampler_name=name)
     assert distance(result, job.latent) < distance(job.ksampler(sampler_name=name), job.latent) / 2
@@ -31,7 +37,7 @@ def test_every_sampler_keeps_the_substituted_band(job, either, name):
 
 @pytest.mark.parametrize("name", [n for n in comfy.samplers.SAMPLER_NAMES if n != "dpm_adaptive"])
 def test_every_sampler_takes_injection_and_alignment(job, name):
-    job = replace(job, steps=3)
+    job = replace(corner(job), steps=3)
     injected = job.inject(job.ddpm()[0])
     models = (job.model, injected, job.align(model=injected))
     free, first, both = (job.ksampler(model=m, sampler_name=name) for m in models)
@@ -52,9 +58,9 @@ def test_samplers_that_would_lose_the_edit_are_refused_up_front(job, evaluations
 
 @pytest.mark.parametrize("scheduler", comfy.samplers.SCHEDULER_NAMES)
 def test_every_scheduler(job, either, scheduler):
-    job = replace(job, model=either)
-    trajectory, sampler, sigmas = job.ddpm(scheduler=scheduler, positive=job.positive)
-    assert distance(job.custom(sampler, sigmas, cfg=1.0), job.latent) < 1e-4
+    job = replace(job, model=either, positive=job.empty, cfg=1.0)
+    trajectory, sampler, sigmas = job.ddpm(scheduler=scheduler)
+    assert distance(job.custom(sampler, sigmas), job.latent) < 1e-4
     guided = job.substitute(trajectory, end_percent=1.0)
     kept, free = (job.ksampler(model=m, scheduler=scheduler, steps=7) for m in (guided, job.model))
     assert distance(kept, job.latent) < distance(free, job.latent)

@@ -88,7 +88,7 @@ def test_strength_moves_from_free_to_faithful(model, executor, keep):
     keeps_look = keep in ("style", "appearance")
     task, kept = (reshape if keeps_look else restyle)(model, 3), []
     for strength in (0.0, 0.25, 0.5, 1.0):
-        result = task.job.translate(executor, keep=keep, strength=strength)
+        result = task.job.translate(executor, keep=keep, strength=strength, steps=12)
         kept.append(-distance(result, task.job.latent) if keeps_look else task.score(result)["iou"])
     assert all(later > earlier - 0.03 for earlier, later in pairwise(kept)), kept
     assert kept[-1] > kept[0] + 0.1, kept

@@ -7,7 +7,7 @@ import torch
 from tests.helpers import randn, with_latent
 from tools.inprocess import call
 from tools.recipes import Job
-from tools.shapes.model import UNET, build
+from tools.shapes.model import SD15_UNET, UNET, build, randomised
 
 # isort: split
 import comfy.cldm.cldm
@@ -18,12 +18,7 @@ import comfy.sd
 from comfy import supported_models as families
 from comfy.ldm.flux.model import FluxParams
 
-SMALL = UNET | {"model_channels": 32, "num_res_blocks": [2] * 4, "channel_mult": [1, 2, 4, 4]}
-SD15 = SMALL | {
-    "transformer_depth": [1] * 6 + [0] * 2,
-    "transformer_depth_output": [1] * 9 + [0] * 3,
-    "transformer_depth_middle": 1,
-}
+SD15 = SD15_UNET | {"model_channels": 32}
 SD2 = SD15 | {"model_channels": 64, "context_dim": 1024, "use_linear_in_transformer": True}
 SDXL = SD2 | {
     "num_res_blocks": [2] * 3,
@@ -103,20 +98,6 @@ FLOWS = {
     "Qwen-Image": (families.QwenImage, QWEN, 64, 1, {}),
     "Wan": (families.WAN21_T2V, WAN, 64, 1, {}),
 }
-
-
-def randomised(module):
-    """The host leaves its layers uninitialised."""
-    generator = torch.Generator().manual_seed(0)
-    for name, weight in module.state_dict().items():
-        noise = torch.randn(weight.shape, generator=generator)
-        if name.endswith("bias"):
-            weight.copy_(0.02 * noise)
-        elif weight.squeeze().ndim <= 1:
-            weight.fill_(1)
-        else:
-            weight.copy_(noise / weight[0].numel() ** 0.5)
-    return module
 
 
 @cache

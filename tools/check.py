@@ -1,5 +1,6 @@
 """Ruff, mypy and the tests. Options go to pytest."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,9 @@ import tempfile
 from pathlib import Path
 
 from .paths import CACHE, PACKAGE, ROOT
+
+# The test models are too small to use several threads well.
+TWO_WORKERS = ("-n", "2", "--dist", "loadfile")
 
 
 def run(*arguments: str, folder: Path = ROOT) -> int:
@@ -31,9 +35,10 @@ def mypy() -> int:
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
     sys.exit(
         run("ruff", "check")
         or run("ruff", "format", "--check")
         or mypy()
-        or run("pytest", *sys.argv[1:])
+        or run("pytest", *TWO_WORKERS, *sys.argv[1:])
     )

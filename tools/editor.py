@@ -24,7 +24,8 @@ SETTINGS = {
 }
 FIT_TO_WINDOW = """() => {
   const [x, y] = [80, 150]  // clear of the toolbars
-  const [width, height] = [0, 1].map(i => Math.max(...app.graph.groups.map(g => g.pos[i] + g.size[i])))
+  const extent = i => Math.max(...app.graph.groups.map(g => g.pos[i] + g.size[i]))
+  const [width, height] = [extent(0), extent(1)]
   const scale = Math.min(1, (innerWidth - x - 20) / width, (innerHeight - y - 70) / height)
   Object.assign(app.canvas.ds, { scale, offset: [x / scale, y / scale] })
   app.canvas.draw(true, true)

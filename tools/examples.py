@@ -159,7 +159,8 @@ EXAMPLES = {
         SDXL,
     ),
     "Flux": _example(
-        "Keep cfg at 1. Flux has no UNet, so structure substitutes the high band instead of injecting features.",
+        "Keep cfg at 1. Flux has no UNet, "
+        "so structure substitutes the high band instead of injecting features.",
         RESTYLE,
         _translate(1.0, cfg=1.0),
         FLUX,

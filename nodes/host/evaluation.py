@@ -24,7 +24,7 @@ from .unet import hooked, hooks_ignored
 T = TypeVar("T")
 Conditioning = list[Any]
 
-# With these, the host reads the first sigma of a batch for all of it, or sizes a tensor to the batch.
+# With these, the host takes a batch's first sigma for all of it, or sizes a tensor to the batch.
 ONE_LEVEL_KEYS = {"control", "hooks", "gligen", "mask", "start_percent", "end_percent"}
 SAMPLING_AREA = 2 * 64 * 64  # latent pixels in one CFG step at 512x512
 
@@ -75,7 +75,7 @@ def capture_features(
     sigmas: Sequence[float],
     blocks: Sequence[int],
 ) -> list[dict[int, Tensor]]:
-    """The source's features at each sigma, by block, on the CPU. Each pass ends at the last block."""
+    """The source's features by sigma and block, on the CPU. Each pass ends at the last block."""
     source, passes = trajectory.source, dict[int, list[Tensor]]()
 
     def keep(block: int, features: Tensor) -> Tensor:

@@ -101,7 +101,7 @@ def unguided(model: Model) -> Model:
 def _around_sampling(
     model: Model, around: Callable[[Run, Any, dict[str, Any], Callable[[], Any]], Any]
 ) -> Model:
-    """Call `around` once the model is loaded. The options that it gets are that run's own copies."""
+    """Call `around` once the model is loaded. The options it gets are that run's own copies."""
 
     def sampler_sample(executor: Any, *args: Any, **kwargs: Any) -> Any:
         guider, sigmas, extra_args, _, noise = args[:5]

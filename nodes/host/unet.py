@@ -1,4 +1,4 @@
-"""The injection site: the residual branch of a UNet decoder's ResBlock, before the skip is added."""
+"""The injection site: the residual branch of a UNet decoder's ResBlock, before the skip sum."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -53,7 +53,7 @@ def hooks_ignored() -> ValueError:
 def hooked(
     unet: nn.Module, blocks: Sequence[int], hook: Callable[[int, Tensor], Tensor]
 ) -> Iterator[None]:
-    """Pass those blocks' features through the hook. The UNet is shared, so hooks never outlive this."""
+    """Pass those blocks' features through the hook. Clones share the UNet, so it must not stay."""
     with ExitStack() as hooks:
         for block in blocks:
             branch = unet.get_submodule(f"output_blocks.{block}.0.out_layers")

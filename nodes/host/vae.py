@@ -16,7 +16,7 @@ from ...frequency.linear_decoder import LinearDecoder, fit_linear_decoder
 
 VAE: TypeAlias = comfy.sd.VAE
 
-BYTES_PER_PIXEL = 7600  # the exact decoder's peak activations, rounded up; a test holds it
+BYTES_PER_PIXEL = 7000  # the exact decoder's peak activations, rounded up; a test holds it
 RECOMPUTED = (autoencoder.ResnetBlock, autoencoder.AttnBlock, autoencoder.Upsample)
 
 _fitted: WeakKeyDictionary[VAE, LinearDecoder] = WeakKeyDictionary()

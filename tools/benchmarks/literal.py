@@ -24,7 +24,7 @@ CLEAN = -1  # the timestep after the last
 
 @dataclass(frozen=True)
 class Diffusion:
-    """`predict(x, t, cfg)` is the noise in x: for the empty prompt at cfg 0, else for the target."""
+    """`predict(x, t, cfg)` is the noise in x: under the empty prompt at cfg 0, else the target."""
 
     predict: Callable[[Tensor, int, float], Tensor]
     sigmas: Tensor
@@ -64,7 +64,7 @@ def invert(diffusion: Diffusion, source: Tensor, steps: int) -> dict[int, Tensor
 
 
 def fbsdiff(diffusion: Diffusion, guide: dict[int, Tensor], band: Band) -> Tensor:
-    """FBSDiff's sampling. The paper guides by a reconstruction, FBSDiff++ by the inversion itself."""
+    """FBSDiff's sampling. The paper guides by a reconstruction, FBSDiff++ by the inversion."""
     x = torch.randn(guide[999].shape, generator=torch.manual_seed(0)).to(guide[999])
     for step, (t, t_next) in enumerate(pairwise(timesteps(50))):
         x = diffusion.ddim_step(substitute(x, guide[t], band) if step < 28 else x, t, t_next, 7.5)

@@ -1,8 +1,10 @@
 """What the judge cannot see, measured on decoded pictures."""
 
 import numpy as np
+import skimage.data
 import torch
 import torch.nn.functional as F
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..inprocess import call
@@ -13,6 +15,15 @@ from ..shapes.world import LATENT_SCALE, random_scene, render, silhouette
 
 # isort: split
 from frequency_guided_diffusion.frequency.alignment import edge_mask, grey
+
+
+def photographs(side: int) -> Tensor:
+    """scikit-image's astronaut, cat, coffee and rocket."""
+    arrays = (
+        getattr(skimage.data, name)() for name in ("astronaut", "chelsea", "coffee", "rocket")
+    )
+    fitted = [ImageOps.fit(Image.fromarray(array), (side, side)) for array in arrays]
+    return torch.from_numpy(np.array(fitted)) / 255
 
 
 def decode(job: Job, latent: Latent) -> Tensor:

@@ -77,5 +77,5 @@ def structure_distance(dino: torch.nn.Module, pair: Tensor) -> float:
 
 
 def colour_distance(pair: Tensor) -> float:
-    """Earth mover's distance between two pictures' histograms, averaged over red, green and blue."""
+    """Earth mover's distance between two pictures' histograms, averaged over the channels."""
     return F.l1_loss(*pair.flatten(2).sort().values).item()

@@ -3,18 +3,15 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-import skimage.data
 import torch
 from diffusers import UNet2DModel
-from PIL import Image, ImageOps
 from torch import Tensor
 
 from .. import recipes
 from ..shapes.model import real_vae, shapes_model
 from ..shapes.tasks import HELD_OUT_SEEDS, reshape, restyle
 from . import literal
-from .measures import edge_error, psnr
+from .measures import edge_error, photographs, psnr
 from .report import estimate, table
 
 # isort: split
@@ -23,15 +20,6 @@ from frequency_guided_diffusion.frequency.bands import FBSDIFF_BANDS
 from frequency_guided_diffusion.frequency.inversion import ddim_invert, logarithmic_sigmas
 from frequency_guided_diffusion.frequency.schedule import NoiseSchedule
 from frequency_guided_diffusion.nodes.host.vae import exact_decoder, linear_decoder
-
-
-def photographs(side: int) -> Tensor:
-    """scikit-image's astronaut, cat, coffee and rocket."""
-    arrays = (
-        getattr(skimage.data, name)() for name in ("astronaut", "chelsea", "coffee", "rocket")
-    )
-    fitted = [ImageOps.fit(Image.fromarray(array), (side, side)) for array in arrays]
-    return torch.from_numpy(np.stack(fitted)) / 255
 
 
 def published(scenes: int) -> None:
@@ -90,7 +78,7 @@ def _round_trips(title: str, diffusion: literal.Diffusion, source: Tensor) -> di
 
 
 def decoder(_: int) -> None:
-    """One step at the default scale and sigma 2, towards each photograph, judged by the real VAE."""
+    """One step towards each photograph, at the default scale and sigma 2, judged by the VAE."""
     vae, whole = real_vae(), photographs(160)
     source, device = whole[:, 16:144, 16:144], vae.device
     target = grey(source).to(device)

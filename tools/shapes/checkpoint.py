@@ -1,7 +1,7 @@
 """The shapes model as a Stable Diffusion 1.5 checkpoint.
 
-ComfyUI's stock loader insists on 320 channels, so every channel is repeated five times, which leaves
-the function unchanged. The text encoder is a lookup of the known words; the VAE is the real one.
+ComfyUI's stock loader insists on 320 channels, so every channel is repeated five times, which
+leaves the function unchanged. The text encoder looks up the known words; the VAE is the real one.
 `unet_weights(1)` gives the narrow UNet, 25 times cheaper, for loading in-process.
 """
 
@@ -15,7 +15,7 @@ from torch import Tensor
 from ..paths import CACHE
 
 # CLIP's token for each word of world.WORDS, in that order.
-TOKENS = (7117, 3999, 14615, 1565, 1936, 3417, 5269, 13919, 3574, 14211, 22192)
+TOKENS: tuple[int, ...] = (7117, 3999, 14615, 1565, 1936, 3417, 5269, 13919, 3574, 14211, 22192)
 TOKENS += (736, 4287, 4481, 1901, 1746, 5496)
 CONTEXT, PROMPT_LENGTH, VOCABULARY = 768, 77, 49408
 WEIGHTS = Path(__file__).with_name("shapes.safetensors")
@@ -59,7 +59,7 @@ def unet_weights(times: int = 5, path: Path = WEIGHTS) -> dict[str, Tensor]:
 
 
 def context(word_indices: list[int]) -> Tensor:
-    """What the text encoder gives for a prompt with these words of world.WORDS, up to their order."""
+    """What the text encoder gives for these words of world.WORDS, up to their order."""
     encoded = torch.zeros(1, PROMPT_LENGTH, CONTEXT)
     for position, word in enumerate(word_indices, start=1):
         encoded[0, position, 2 * word : 2 * word + 2] = torch.tensor([1.0, -1.0])
@@ -77,6 +77,7 @@ def text_encoder_weights() -> dict[str, Tensor]:
         "final_layer_norm.weight": torch.full((CONTEXT,), (2 / CONTEXT + 1e-5) ** 0.5),
         "final_layer_norm.bias": torch.zeros(CONTEXT),
     }
+    shapes: dict[str, tuple[int, ...]]
     shapes = {f"self_attn.{n}_proj": (CONTEXT, CONTEXT) for n in ("q", "k", "v", "out")}
     shapes |= {"mlp.fc1": (4 * CONTEXT, CONTEXT), "mlp.fc2": (CONTEXT, 4 * CONTEXT)}
     shapes |= {"layer_norm1": (CONTEXT,), "layer_norm2": (CONTEXT,)}

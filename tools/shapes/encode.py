@@ -1,4 +1,4 @@
-"""Encode the training pictures with the Stable Diffusion VAE: python -m tools.shapes.encode COUNT latents.pt"""
+"""Encode the training pictures: python -m tools.shapes.encode COUNT latents.pt"""
 
 import sys
 

@@ -1,6 +1,7 @@
 """Reads shape, style, colour and silhouette off a 16x16 latent of the shapes world.
 
-Train with: python -m tools.shapes.judge latents.pt. It has seen clean pictures only, so look at results too.
+Train with: python -m tools.shapes.judge latents.pt
+It has seen clean pictures only, so look at results too.
 """
 
 import sys

@@ -37,6 +37,28 @@ UNET = {
     "use_temporal_resblock": False,
     "use_temporal_attention": False,
 }
+SD15_UNET = UNET | {
+    "model_channels": 320,
+    "num_res_blocks": [2] * 4,
+    "channel_mult": [1, 2, 4, 4],
+    "transformer_depth": [1] * 6 + [0] * 2,
+    "transformer_depth_output": [1] * 9 + [0] * 3,
+    "transformer_depth_middle": 1,
+}
+
+
+def randomised(module: torch.nn.Module) -> torch.nn.Module:
+    """The host leaves its layers uninitialised."""
+    generator = torch.Generator().manual_seed(0)
+    for name, weight in module.state_dict().items():
+        noise = torch.randn(weight.shape, generator=generator)
+        if name.endswith("bias"):
+            weight.copy_(0.02 * noise)
+        elif weight.squeeze().ndim <= 1:
+            weight.fill_(1)
+        else:
+            weight.copy_(noise / weight[0].numel() ** 0.5)
+    return module
 
 
 def build(family: Any, config: dict[str, Any], dtype: torch.dtype | None = None) -> Any:

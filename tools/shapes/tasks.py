@@ -1,5 +1,6 @@
 """The two translation tasks on which the shapes model is scored."""
 
+import os
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -69,5 +70,7 @@ def _source(seed: int) -> tuple[Tensor, Tensor]:
     path = CACHE / "latents" / f"{seed}.safetensors"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        save_file({"latent": real_vae().encode(image).float().contiguous()}, path)
+        unfinished = path.with_suffix(f".{os.getpid()}")  # another test worker may be reading
+        save_file({"latent": real_vae().encode(image).float().contiguous()}, unfinished)
+        unfinished.replace(path)
     return image, load_file(path)["latent"]

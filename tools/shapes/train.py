@@ -1,4 +1,4 @@
-"""Train the shapes UNet on a CPU: python -m tools.shapes.train latents.pt MINUTES shapes.safetensors
+"""Train the UNet on a CPU: python -m tools.shapes.train latents.pt MINUTES shapes.safetensors
 
 The network is Stable Diffusion 1.5's UNet, 64 channels wide and three levels deep, under the same
 parameter names and noise schedule. Cross-attention is reduced to a bag of words, which
@@ -8,6 +8,7 @@ checkpoint.py turns back into ordinary cross-attention weights.
 import math
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -21,8 +22,8 @@ ALPHA_BAR = torch.cumprod(1 - torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 
 
 
 def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
     return layer
 
 
@@ -63,8 +64,8 @@ class TransformerBlock(nn.Module):
         )
         h = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
         x = x + self.attn1["to_out"](h) + self.words(words)[:, None]
-        h, gate = self.ff["net"][0]["proj"](self.norm3(x)).chunk(2, -1)
-        return x + self.ff["net"][2](h * F.gelu(gate))
+        h, gate = self.get_submodule("ff.net.0.proj")(self.norm3(x)).chunk(2, -1)
+        return x + self.get_submodule("ff.net.2")(h * F.gelu(gate))
 
 
 class Transformer(nn.Module):
@@ -103,7 +104,7 @@ class UNet(nn.Module):
         super().__init__()
         a, b = WIDTH, 2 * WIDTH
         self.time_embed = nn.Sequential(nn.Linear(a, 4 * a), nn.SiLU(), nn.Linear(4 * a, 4 * a))
-        encoder = [
+        encoder: list[list[nn.Module]] = [
             [conv(4, a)],
             [ResBlock(a, a)],
             [Down(a)],
@@ -111,7 +112,7 @@ class UNet(nn.Module):
             [Down(b)],
             [ResBlock(b, b), Transformer(b)],
         ]
-        decoder = [
+        decoder: list[list[nn.Module]] = [
             [ResBlock(b + b, b), Transformer(b)],
             [ResBlock(b + b, b), Transformer(b), Up(b)],
             [ResBlock(b + b, b), Transformer(b)],
@@ -129,12 +130,12 @@ class UNet(nn.Module):
         angles = t[:, None] * torch.exp(-math.log(1e4) * torch.arange(WIDTH // 2) / (WIDTH // 2))
         emb = self.time_embed(torch.cat([angles.cos(), angles.sin()], 1))
 
-        def run(block: nn.ModuleList, h: Tensor) -> Tensor:
-            for layer in block:
+        def run(block: nn.Module, h: Tensor) -> Tensor:
+            for layer in block.children():
                 h = layer(h, emb, words)
             return h
 
-        skips = [self.input_blocks[0][0](x)]
+        skips = [self.get_submodule("input_blocks.0.0")(x)]
         for block in self.input_blocks[1:]:
             skips.append(run(block, skips[-1]))
         h = run(self.middle_block, skips[-1])
@@ -147,7 +148,7 @@ def bag_of_words(prompt: str) -> Tensor:
     return torch.tensor([float(word in prompt) for word in WORDS])
 
 
-def denoising_loss(unet: nn.Module, latents: Tensor, words: Tensor) -> Tensor:
+def denoising_loss(unet: Callable[..., Tensor], latents: Tensor, words: Tensor) -> Tensor:
     """Noise error, weighted up at high noise where a small network would neglect layout."""
     t = ((torch.arange(BATCH) + torch.rand(BATCH)) * 1000 / BATCH).long().clamp(max=999)
     alpha_bar, noise = ALPHA_BAR[t].view(-1, 1, 1, 1), torch.randn_like(latents)
@@ -191,6 +192,7 @@ def main(latents_path: str, minutes: float, weights_path: str) -> None:
         loss.backward()
         nn.utils.clip_grad_norm_(unet.parameters(), 1.0)
         for matrix, p in zip(matrices, hidden, strict=True):
+            assert p.grad is not None
             matrix.grad = p.grad.movedim(1, -1).reshape(matrix.shape)
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = 2e-3 * min(step / 50, 1, 1.4 * (1 - progress))

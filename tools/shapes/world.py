@@ -1,7 +1,8 @@
 """The pictures that the shapes model knows: one shape, in one style and one colour, 128 px square.
 
 A prompt names shape, style and colour; the pose is free. Rendering one pose in two styles gives the
-exact answer to a structure-guided translation, and two shapes in one style that of a style-guided one.
+exact answer to a structure-guided translation, and two shapes in one style that of a
+style-guided one.
 """
 
 from dataclasses import dataclass
