@@ -1,5 +1,6 @@
 """Colour alignment: give a latent the channel statistics of a reference."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,18 +23,25 @@ def match_covariance(x: Tensor, reference: Tensor) -> Tensor:
     _, wanted_mean, wanted_covariance = _moments(reference)
     root, inverse_root = _power(covariance, 0.5), _power(covariance, -0.5)
     transport = inverse_root @ _power(root @ wanted_covariance @ root, 0.5) @ inverse_root
-    return (transport.to(x.device) @ centred + wanted_mean).reshape(x.shape)
+    moved = torch.from_numpy(transport.astype(np.float32)).to(x.device) @ centred
+    return (moved + wanted_mean).reshape(x.shape)
 
 
-def _moments(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Centred pixels, their mean, and their covariance: on the CPU, where eigh always exists."""
+def _moments(x: Tensor) -> tuple[Tensor, Tensor, np.ndarray]:
+    """Centred pixels, their mean, and their covariance.
+
+    That small matrix goes to the CPU in float64: the transport map squares its condition number,
+    which is large for a picture of few colours. A ridge at float32's precision keeps it definite.
+    """
     pixels = x.flatten(2)
     mean = pixels.mean(2, keepdim=True)
     centred = pixels - mean
-    return centred, mean, (centred @ centred.mT / pixels.shape[2]).cpu()
+    covariance = (centred @ centred.mT / pixels.shape[2]).cpu().numpy().astype(np.float64)
+    ridge = 1e-6 * covariance.max((1, 2), keepdims=True) + 1e-12
+    return centred, mean, covariance + ridge * np.eye(x.shape[1])
 
 
-def _power(matrix: Tensor, exponent: float) -> Tensor:
-    values, vectors = torch.linalg.eigh(matrix)
-    floor = 1e-7 * values[:, -1:].clamp(min=1e-12)  # below it an eigenvalue is rounding error
-    return vectors * values.maximum(floor)[:, None] ** exponent @ vectors.mT
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    values = np.maximum(values, 1e-15 * values[:, -1:])
+    return vectors * values[:, None] ** exponent @ vectors.swapaxes(1, 2)

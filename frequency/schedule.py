@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from torch import Tensor
 
-# Schedules pass through float32 and the host's log-interpolation, which blur their last digits.
-TOLERANCE = 1e-4
+# Schedules pass through float32, and SDE samplers move a flow model's first sigma from 1 to 0.9999.
+TOLERANCE = 2e-4
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,8 @@ class AlignmentGuidance(io.ComfyNode):
                         "decoder",
                         options=[LINEAR, EXACT],
                         default=LINEAR,
-                        tooltip="'exact' is the paper's: the real VAE, at many times the cost.",
+                        tooltip="'exact' is the paper's: the real VAE, at many times the cost. "
+                        "Above 512x512 it works in tiles.",
                     )
                 ),
                 advanced(
@@ -66,7 +67,7 @@ class AlignmentGuidance(io.ComfyNode):
                         "edges",
                         options=[MAGNITUDE, POSITIVE],
                         default=MAGNITUDE,
-                        tooltip="'positive' is the paper's printed rule. It selects half a picture.",
+                        tooltip="'positive', the paper's printed rule, selects half a picture.",
                     )
                 ),
                 *guidance_inputs(end_percent=1.0),
@@ -95,8 +96,8 @@ class AlignmentGuidance(io.ComfyNode):
         mask = edge_mask(target, radius, signed=edges == POSITIVE)
         if not mask.any():
             raise ValueError(
-                "image has no edges to align with. Use a picture with some detail, lower radius, "
-                "or bypass this node."
+                "image has no edges to align with. Use a picture with some detail, or guidance "
+                "that keeps something other than its structure."
             )
         if decoder == EXACT:
             check_differentiable(vae)

@@ -68,15 +68,16 @@ class Guidance:
             mask = latent_mask(mask, run.shape[-2:])
 
         @cache
-        def weight(size: torch.Size) -> Tensor:
+        def weight(size: torch.Size, device: torch.device) -> Tensor:
             region = torch.ones(1, 1, 1) if mask is None else resize_mask(mask, size)
             region = region.view(len(region), *[1] * (len(run.shape) - 3), *region.shape[1:])
-            return self.strength * region.to(run.device)
+            return self.strength * region.to(device)
 
         def confined(x: Tensor, sigma: float) -> Tensor:
             if not low < sigma <= high:
                 return x
-            return x.float().lerp(edit(x.float(), sigma), weight(x.shape[-2:])).to(x.dtype)
+            edited = edit(x.float(), sigma)
+            return x.float().lerp(edited, weight(x.shape[-2:], x.device)).to(x.dtype)
 
         return confined
 

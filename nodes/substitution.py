@@ -1,5 +1,6 @@
 """The two nodes that put a band of the source into the latent before each step."""
 
+from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
@@ -137,6 +138,8 @@ class LowFreqAdaINSampler(io.ComfyNode):
                 "adain is 0 and band_end_percent is not past start_percent, so nothing is guided. "
                 "Raise one of them, or set strength to 0."
             )
+        if not adain:  # only the band acts, so a run must reach into the band's window
+            guidance = replace(guidance, end_percent=min(guidance.end_percent, band_end_percent))
 
         def plan(run: Run) -> Edit:
             check_run(trajectory, run)

@@ -9,7 +9,6 @@ from torch import Tensor
 from ..frequency.limits import MAX_STEPS
 from .alignment import AlignmentGuidance
 from .host.graph import GraphBuilder, Link, incoming_links
-from .host.model import Model
 from .host.unet import decoder_blocks
 from .host.vae import VAE, reads_batch_as_video, shrink_factor
 from .injection import ConvInjectionPatch
@@ -65,7 +64,8 @@ class Translate(io.ComfyNode):
                 io.Conditioning.Input(
                     "source",
                     optional=True,
-                    tooltip="Describes the source picture. Without it, negative stands in.",
+                    tooltip="Describes the source picture; it may be empty. Without it negative "
+                    "stands in, and the inversion repeats whenever negative changes.",
                 ),
                 io.Mask.Input(
                     "mask",
@@ -75,35 +75,32 @@ class Translate(io.ComfyNode):
             ],
             outputs=[io.Latent.Output()],
             hidden=[io.Hidden.unique_id, io.Hidden.dynprompt],
+            is_input_list=True,
             enable_expand=True,
         )
 
     @classmethod
-    def execute(
-        cls,
-        model: Model,
-        vae: VAE,
-        image: Tensor,
-        keep: str,
-        strength: float,
-        seed: int,
-        steps: int,
-        cfg: float,
-        max_megapixels: float,
-        mask: Tensor | None = None,
-        **_linked: Any,
-    ) -> io.NodeOutput:
-        recipe = _Recipe(incoming_links(cls.hidden), strength, seed, steps, cfg)
-        recipe.encode(vae, image, clean_mask(mask), max_megapixels)
-        if keep in BANDS:
-            result = recipe.fbsdiff(BANDS[keep])
+    def execute(cls, **lists: list[Any]) -> io.NodeOutput:
+        """Inputs come as lists only so that real ones can be refused: a link names no one item."""
+        for name, values in lists.items():
+            if len(values) > 1:
+                raise ValueError(
+                    f"{name} is a list of {len(values)}. Give one value or a batch, or use the "
+                    "wired FBSDiff and FGD templates, which take lists."
+                )
+        one = {name: values[0] for name, values in lists.items()}
+        settings = (one[name] for name in ("strength", "seed", "steps", "cfg"))
+        recipe = _Recipe(incoming_links(cls.hidden), *settings)
+        recipe.encode(one["vae"], one["image"], clean_mask(one.get("mask")), one["max_megapixels"])
+        if one["keep"] in BANDS:
+            result = recipe.fbsdiff(BANDS[one["keep"]])
         else:
-            result = recipe.fgd(keep, has_unet=decoder_blocks(model) > 0)
+            result = recipe.fgd(one["keep"], has_unet=decoder_blocks(one["model"]) > 0)
         return io.NodeOutput(result, expand=recipe.graph.finalize())
 
 
 class _Recipe:
-    """Builds the graph. Nothing upstream of an inversion depends on the prompt, strength or mask.
+    """Builds the graph. The inversion takes no link from the prompt, strength or mask.
 
     Up to strength 0.5, which is every node at its defaults, guidance fades in. Its effect
     compounds over the steps, hence the square. Beyond, the source holds for more of the schedule.

@@ -81,6 +81,14 @@ def test_covariance_is_matched(channels, rng):
         assert distance(item.mean(1), wanted.mean(1)) < 1e-4
 
 
+@pytest.mark.parametrize("channels", [4, 16, 128])
+def test_a_latent_of_few_colours_matches_itself(channels):
+    x = randn(1, channels, 1, 1) * randn(1, 1, 32, 32).sign() + 0.01 * randn(
+        1, channels, 32, 32, seed=1
+    )
+    assert distance(match_covariance(x, x), x) < 1e-4
+
+
 @pytest.mark.parametrize("match", [adain, match_covariance])
 def test_colour_matching_survives_flat_latents_and_keeps_equal_ones(match, x):
     flat = torch.ones_like(x)

@@ -102,6 +102,13 @@ def test_other_patches_in_either_order(patch):
         assert distance(recipes.replay(unchanged), job.latent) < 1e-4
 
 
+def test_pag_does_not_reach_the_sources_features():
+    job = replace(zoo.job_for("SD1.5"), steps=2)
+    trajectory, pag = job.ddpm()[0], PATCHES["PAG"]
+    orders = (job.inject(trajectory, model=pag(job.model)), pag(job.inject(trajectory)))
+    assert same(*(job.ksampler(model=model) for model in orders))
+
+
 def test_our_patches_stack_in_any_order(job):
     trajectory, sampler, sigmas = job.ddpm()
     patches = (

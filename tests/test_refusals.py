@@ -80,6 +80,9 @@ def test_settings_that_would_guide_nothing(job):
             adain=0.0,
             band_end_percent=0.0,
         )
+    with pytest.raises(ValueError, match="covers no step"):
+        inputs = {"trajectory": trajectory, "sampler": select("euler"), "adain": 0.0}
+        job.custom(call("LowFreqAdaINSampler", **inputs), job.ddpm(denoise=0.3)[2])
     with pytest.raises(ValueError, match="radius is above every frequency"):
         job.inject(with_latent(job, 1, 4, 10, 10).ddpm()[0], radius=11.0)
     with pytest.raises(ValueError, match="covers no step"):

@@ -87,8 +87,11 @@ def test_two_ksampler_stages_equal_one(job, either, split):
     assert distance(second, job.ksampler(model=model)) < 1e-4
 
 
-def test_a_split_replay_equals_the_whole(job, either):
-    job = replace(job, model=either)
+@pytest.mark.parametrize(
+    "extras", [{}, {"noise_mask": torch.ones(16, 16).tril()}], ids=["whole", "masked"]
+)
+def test_a_split_replay_equals_the_whole(job, either, extras):
+    job = replace(job, model=either, latent=job.latent | extras)
     sampler, sigmas, model = everything(job)
     high, low = call("SplitSigmas", sigmas=sigmas, step=2)
     first = job.custom(sampler, high, model=model)
@@ -102,6 +105,14 @@ def test_replay_may_start_late_and_skip_levels(job, add_noise):
     assert (
         distance(job.custom(sampler, sigmas[2::2], cfg=1.0, add_noise=add_noise), job.latent) < 1e-4
     )
+
+
+def test_an_sde_samplers_nudged_first_sigma_still_counts(job):
+    job = replace(
+        job, model=call("ModelSamplingSD3", model=shapes_model("flow"), shift=1.0), steps=1
+    )
+    models = (job.substitute(job.ddpm()[0]), job.model)
+    assert distance(*(job.ksampler(model=m, sampler_name="dpmpp_2m_sde") for m in models)) > 1e-3
 
 
 def test_less_denoise_keeps_more(job):

@@ -78,6 +78,12 @@ def test_a_large_picture_is_scaled_down_with_its_mask(job, executor):
     assert result["noise_mask"][0, 0, 0].tolist() == [0] * 8 + [1] * 8
 
 
+def test_lists_are_refused(job, executor):
+    for name, value in {"image": job.image, "positive": job.positive, "strength": 0.5}.items():
+        with pytest.raises(ValueError, match=f"{name} is a list of 2. Give one value or a batch"):
+            job.translate(executor, **{name: (value, value)})
+
+
 def test_a_one_channel_picture(job, executor):
     grey = job.image[..., :1]
     assert same(*(job.translate(executor, image=i) for i in (grey, grey.repeat(1, 1, 1, 3))))

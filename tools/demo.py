@@ -65,6 +65,7 @@ def main() -> None:
     size = options.size or (512 if options.checkpoint else SIZE)
     row = [("source", ImageOps.exif_transpose(source))]
     with serve({"checkpoints": checkpoint.parent}, options.pack) as server:
+        print(f"Running on {server.request('/system_stats')['devices'][0]['name']}", flush=True)
         image = server.base / "input" / f"source{options.image.suffix if options.image else '.png'}"
         if options.image:
             shutil.copy(options.image, image)

@@ -16,14 +16,15 @@ _values: dict[str, Any] = {}
 class _Given:
     """Hands a Python value to a graph. The same object has the same key, so it stays cached."""
 
-    RETURN_TYPES, FUNCTION = ("*",), "run"
+    RETURN_TYPES, OUTPUT_IS_LIST, FUNCTION = ("*",), (True,), "run"
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
         return {"required": {"key": ("STRING",)}}
 
-    def run(self, key: str) -> tuple[Any]:
-        return (_values[key],)
+    def run(self, key: str) -> tuple[list[Any]]:
+        value = _values[key]
+        return (list(value) if isinstance(value, tuple) else [value],)
 
 
 @cache
@@ -40,7 +41,10 @@ class Executor:
         self.host = execution.PromptExecutor(_server(), cache_args=options)
 
     def run(self, node: str, **inputs: Any) -> list[Any]:
-        """The node's outputs. Numbers and text are widgets; anything else arrives by a link."""
+        """The node's outputs. Numbers and text are widgets; anything else arrives by a link.
+
+        A tuple stands for one of ComfyUI's lists.
+        """
         graph = {}
         for name, value in inputs.items():
             if not isinstance(value, int | float | str):
@@ -51,5 +55,5 @@ class Executor:
         if not self.host.success:
             raise ValueError(self.host.status_messages[-1][1]["exception_message"])
         entry = self.host.caches.outputs.get("0")
-        entry = asyncio.run(entry) if asyncio.iscoroutine(entry) else entry  # async since 0.3.75
+        entry = asyncio.run(entry) if asyncio.iscoroutine(entry) else entry  # after 0.3.75
         return [output[0] for output in entry.outputs]

@@ -86,6 +86,8 @@ def serve(models: Mapping[str, Path], pack: Path = ROOT) -> Iterator[Server]:
             server = Server(f"http://127.0.0.1:{port}", base, process)
             _await_pack(server)
             yield server
+        except requests.ConnectionError as error:
+            raise _failure(server, "stopped") from error
         finally:
             process.kill()
             process.wait()
@@ -111,5 +113,9 @@ def _await_pack(server: Server) -> None:
             break
         except requests.ConnectionError:
             time.sleep(0.2)
+    raise _failure(server, "did not start with the pack loaded")
+
+
+def _failure(server: Server, what: str) -> RuntimeError:
     log = (server.base / "server.log").read_text(errors="replace")
-    raise RuntimeError(f"ComfyUI did not start with the pack loaded:\n{log[-4000:]}")
+    return RuntimeError(f"ComfyUI {what}. Its log ends:\n{log[-4000:]}")

@@ -100,9 +100,11 @@ def capture_features(
         check_bytes(size, "The features", "Use fewer blocks or steps, or a smaller batch.")
         return features
 
+    model = wrapped(unguided(model), WrappersMP.APPLY_MODEL, apply_model)
+    model.model_options.pop("sampler_post_cfg_function", None)  # PAG and SAG add spoiled passes
     progress = comfy.utils.ProgressBar(len(sigmas))
     return _evaluate(
-        wrapped(unguided(model), WrappersMP.APPLY_MODEL, apply_model),
+        model,
         Prompt(conditioning, conditioning),
         source,
         sigmas,

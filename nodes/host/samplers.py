@@ -80,6 +80,8 @@ def replaying(trajectory: Trajectory, check: Callable[[Run], None]) -> Sampler:
         clean = torch.allclose(model.latent_image.cpu().float(), trajectory.source, atol=1e-2)
         if levels[0] == stored[0] or clean or not run.resumed:
             x = trajectory.at(levels[0]).to(run.device)
+        else:  # a noise mask is to protect the source, not the noisy latent of the stage before
+            model.latent_image = trajectory.source.to(run.device)
         for step, sigma in enumerate(levels[:-1]):
             # Under a noise mask, the host shows the model the protected area with this noise.
             model.noise = trajectory.noise_at(sigma).to(run.device)
