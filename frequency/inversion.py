@@ -14,13 +14,16 @@ from .trajectory import Trajectory
 Denoiser = Callable[[Tensor, Tensor], Tensor]
 """Noisy latents and one sigma for each of them, to their denoised predictions."""
 
-# Noise-to-signal ratios. Below the first a model barely acts; above the last, epsilon is settled.
-FIRST_RATIO, LAST_RATIO = 0.15, 160.0
+LAST_RATIO = 160.0  # of noise to signal; beyond it, epsilon has settled
 
 
 def logarithmic_sigmas(schedule: NoiseSchedule, steps: int) -> tuple[float, ...]:
-    """Falling levels, evenly spaced in the log of the noise-to-signal ratio."""
-    ratios = np.geomspace(min(schedule.ratio(schedule.sigma_max), LAST_RATIO), FIRST_RATIO, steps)
+    """Falling levels, evenly spaced in the log of the noise-to-signal ratio.
+
+    Little happens near the clean picture, so few steps start late; more start nearer to it.
+    """
+    first = np.clip(1.8 / steps, 0.03, 0.15)
+    ratios = np.geomspace(min(schedule.ratio(schedule.sigma_max), LAST_RATIO), first, steps)
     return tuple(schedule.sigma(ratio) for ratio in ratios.tolist())
 
 

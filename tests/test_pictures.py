@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from PIL import Image
 
 from frequency_guided_diffusion.nodes.pictures import latent_mask
 from tests.helpers import assert_acts, distance, each_guide, randn, same, with_image, with_latent
@@ -147,11 +146,8 @@ def test_load_images_blank_mask_means_no_mask(job, guide, mode):
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "P", "CMYK", "1"])
-def test_files_of_any_mode_translate_like_their_rgb(job, executor, mode):
-    picture = to_picture(job.image[0, 32:96, 32:96]).convert(mode)
-    picture.save(BASE / "input/mode.tiff")
-    Image.open(BASE / "input/mode.tiff").convert("RGB").save(BASE / "input/rgb.png")
-    loaded = (call("LoadImage", image=name) for name in ("mode.tiff", "rgb.png"))
-    assert same(
-        *(job.translate(executor, image=image, mask=mask, steps=2) for image, mask in loaded)
-    )
+def test_files_of_any_mode_are_translated_whole(job, executor, mode):
+    to_picture(job.image[0, 32:96, 32:96]).convert(mode).save(BASE / "input/mode.tiff")
+    image, mask = call("LoadImage", image="mode.tiff")
+    result = job.translate(executor, image=image, mask=mask, steps=2)
+    assert same(result, recipes.structure(with_image(replace(job, steps=2), image)))

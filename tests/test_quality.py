@@ -1,18 +1,26 @@
 """Scores on 48 scenes of the shapes model, every node at its defaults, and what they cost."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import pytest
 import torch
 
+from frequency_guided_diffusion.nodes.host.model import noise_schedule
 from tools import recipes
 from tools.benchmarks.measures import backdrop_error, decode, edge_error
 from tools.shapes.model import shapes_model
 from tools.shapes.tasks import reshape, restyle
 
+
+def high_band(job):
+    """A flow schedule's first two steps lie above any noise that the network was trained on."""
+    start = {"steps": 18, "denoise": 0.9} if noise_schedule(job.model).flow else {}
+    return job.ksampler(model=job.substitute(job.ddim(), band="high"), **start)
+
+
 RECIPES = {
-    "high": (restyle, partial(recipes.fbsdiff, band="high")),
+    "high": (restyle, high_band),
     "structure": (restyle, recipes.structure),
     "style": (reshape, recipes.style),
 }
