@@ -85,6 +85,7 @@ def _basis(transform: Transform, size: int, bins: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
+@torch.inference_mode(False)  # the cache also serves callers that differentiate
 def _factors(band: Band, size: torch.Size, device: torch.device) -> list[Tensor]:
     """Row basis, column basis and mask, less the rows and columns that the mask zeroes."""
     height, width = size
