@@ -61,9 +61,10 @@ def test_every_scheduler(job, either, scheduler):
     job = replace(job, model=either, positive=job.empty, cfg=1.0)
     trajectory, sampler, sigmas = job.ddpm(scheduler=scheduler)
     assert distance(job.custom(sampler, sigmas), job.latent) < 1e-4
-    guided = job.substitute(trajectory, end_percent=1.0)
-    kept, free = (job.ksampler(model=m, scheduler=scheduler, steps=7) for m in (guided, job.model))
-    assert distance(kept, job.latent) < distance(free, job.latent)
+    # With every frequency substituted at every step, nothing is left of the seed.
+    guided = job.substitute(trajectory, band="custom", above=0, up_to=128, end_percent=1.0)
+    results = (job.ksampler(model=guided, scheduler=scheduler, steps=5, seed=s) for s in (0, 1))
+    assert distance(*results) < 1e-4
 
 
 @pytest.mark.parametrize("split", [1, 3])

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 import pytest
 import torch
 
 from tests.helpers import distance, same, with_image
 from tools import recipes
+from tools.benchmarks.measures import likeness
 from tools.inprocess import call
 from tools.shapes.model import conditioning
-from tools.shapes.tasks import reshape, restyle
+from tools.shapes.tasks import reshape
 
 WIRED = {
     "structure": recipes.structure,
@@ -89,15 +89,12 @@ def test_a_one_channel_picture(job, executor):
     assert same(*(job.translate(executor, image=i) for i in (grey, grey.repeat(1, 1, 1, 3))))
 
 
-@pytest.mark.parametrize("keep", WIRED)
+@each_keep
 def test_strength_moves_from_free_to_faithful(model, executor, keep):
-    keeps_look = keep in ("style", "appearance")
-    task, kept = (reshape if keeps_look else restyle)(model, 3), []
-    for strength in (0.0, 0.25, 0.5, 1.0):
-        result = task.job.translate(executor, keep=keep, strength=strength, steps=12)
-        kept.append(-distance(result, task.job.latent) if keeps_look else task.score(result)["iou"])
-    assert all(later > earlier - 0.03 for earlier, later in pairwise(kept)), kept
-    assert kept[-1] > kept[0] + 0.1, kept
+    job = reshape(model, 3).job
+    results = (job.translate(executor, keep=keep, strength=s, steps=12) for s in (0, 0.25, 0.5, 1))
+    kept = [likeness(result, job.latent).mean().item() for result in results]
+    assert kept == sorted(kept) and kept[-1] > kept[0] + 0.1, kept
 
 
 def test_the_preview_shows_the_band_the_spectrum_and_the_edges(executor):

@@ -12,7 +12,7 @@ from ..paths import OUTPUT
 from ..recipes import Job, Latent
 from ..shapes.model import shapes_model
 from ..shapes.tasks import HELD_OUT_SEEDS, Task, reshape, restyle
-from .measures import backdrop_error, decode, edge_error
+from .measures import backdrop_error, decode, edge_error, likeness
 from .report import estimate, mean_and_error, table
 
 Recipe = Callable[[Job], Latent]
@@ -91,9 +91,9 @@ def strength(scenes: int) -> None:
         for keep in ("structure", "layout", "contours", "style", "appearance"):
             keeps_look = keep in ("style", "appearance")
             task = (reshape if keeps_look else restyle)(model, scenes, HELD_OUT_SEEDS)
-            marks = [
-                task.marks(task.job.translate(executor, keep=keep, strength=s)) for s in levels
-            ]
+            results = [task.job.translate(executor, keep=keep, strength=s) for s in levels]
+            yield [keep, "likeness", *(estimate(likeness(r, task.job.latent)) for r in results)]
+            marks = map(task.marks, results)
             kept = [m["style"] * m["color"] if keeps_look else m["iou"] for m in marks]
             yield [keep, "style and colour" if keeps_look else "IoU", *map(estimate, kept)]
 

@@ -51,6 +51,13 @@ def backdrop_error(task: Task, latent: Latent) -> tuple[Tensor, Tensor]:
     return whole, torch.stack([e.var(0).mean().sqrt() for e in errors])
 
 
+def likeness(result: Latent, source: Latent) -> Tensor:
+    """The correlation of two latents, for each item, once each channel's mean is taken out."""
+    pair = (x["samples"] - x["samples"].mean((2, 3), keepdim=True) for x in (result, source))
+    first, second = (x.flatten(1) for x in pair)
+    return F.cosine_similarity(first, second)
+
+
 def psnr(result: Tensor, source: Tensor) -> Tensor:
     """In dB for each item, against a range of 2."""
     return 10 * (4 / (result - source).square().flatten(1).mean(1)).log10()
