@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+BLANK = 0.01  # Load Image reads the alpha of an opaque grey picture as a mask of 1/255
+
 
 def check_finite(name: str, tensor: Tensor) -> None:
     if not tensor.isfinite().all():
@@ -47,7 +49,7 @@ def clean_mask(mask: Tensor | None) -> Tensor | None:
         return None
     check_finite("mask", mask)
     mask = mask.reshape(-1, *mask.shape[-2:]).float().cpu().clamp(0, 1)
-    mask = torch.where(mask.amax((1, 2), keepdim=True) > 0, mask, 1.0)
+    mask = torch.where(mask.amax((1, 2), keepdim=True) > BLANK, mask, 1.0)
     return None if mask.min() == 1 else mask
 
 

@@ -137,11 +137,11 @@ def test_a_region_mask_is_a_strength_for_each_place(job, guide):
 
 
 @each_guide
-@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA"])
 def test_load_images_blank_mask_means_no_mask(job, guide, mode):
     to_picture(job.image[0]).convert(mode).save(BASE / "input/blank.png")
     mask = call("LoadImage", image="blank.png")[1]
-    assert not mask.any()
+    assert mask.max() < 0.005
     assert same(guide(job, mask=mask), guide(job))
 
 

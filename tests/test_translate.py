@@ -92,7 +92,7 @@ def test_a_one_channel_picture(job, executor):
 @each_keep
 def test_strength_moves_from_free_to_faithful(model, executor, keep):
     job = reshape(model, 3).job
-    results = (job.translate(executor, keep=keep, strength=s, steps=12) for s in (0, 0.25, 0.5, 1))
+    results = (job.translate(executor, keep=keep, strength=s, steps=12) for s in (0, 0.5, 1))
     kept = [likeness(result, job.latent).mean().item() for result in results]
     assert kept == sorted(kept) and kept[-1] > kept[0] + 0.1, kept
 

@@ -197,7 +197,7 @@ def main() -> None:
     parser.add_argument("--checkpoint", type=Path, help="default: SD1.5's size, random weights")
     parser.add_argument("--size", type=int, default=512)
     parser.add_argument("--steps", type=int, default=20 if on_gpu else 1, help="steps to time")
-    parser.add_argument("--rounds", type=int, default=3, help="the fastest counts")
+    parser.add_argument("--rounds", type=int, default=2, help="the fastest counts")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     checkpoint = options.checkpoint or random_checkpoint()
