@@ -27,15 +27,10 @@ RECIPES = {
 
 
 @cache
-def result(name, prediction="eps", scenes=48):
+def scores(name, prediction, scenes):
     make, recipe = RECIPES[name]
     task = make(shapes_model(prediction), scenes)
-    return task, recipe(task.job)
-
-
-def scores(*arguments):
-    task, latent = result(*arguments)
-    return task.score(latent)
+    return task.score(recipe(task.job))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +42,8 @@ def scores(*arguments):
     ],
 )
 def test_recipes_reach_their_baselines(name, least):
-    assert all(scores(name)[key] >= bound for key, bound in least.items()), scores(name)
+    reached = scores(name, "eps", 48)
+    assert all(reached[key] >= bound for key, bound in least.items()), reached
 
 
 def test_the_low_band_reaches_its_baseline(model):

@@ -10,7 +10,7 @@ from pathlib import Path
 from .paths import CACHE, PACKAGE, ROOT
 
 # The test models are too small to use several threads well.
-TWO_WORKERS = ("-n", "2", "--dist", "loadfile")
+TWO_WORKERS = ("-n", "2", "--dist", "worksteal")
 
 
 def run(*arguments: str, folder: Path = ROOT) -> int:
