@@ -24,9 +24,11 @@ def prepare() -> Path:
     python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     lists = [ROOT / "tools/requirements.txt", *([] if pinned else [COMFYUI / "requirements.txt"])]
     wanted, stamp = b"".join(path.read_bytes() for path in lists), folder / "installed.txt"
-    if not stamp.exists() or stamp.read_bytes() != wanted:
-        print(f"Installing into {folder}", flush=True)
+    if not stamp.exists():  # only once: this may be the Python that is running
         venv.create(folder, with_pip=True)
+        stamp.touch()
+    if stamp.read_bytes() != wanted:
+        print(f"Installing into {folder}", flush=True)
         for path in lists:  # one by one, so that the user's ComfyUI picks its own front end
             _pip(python, "install", "-r", str(path))
         stamp.write_bytes(wanted)
