@@ -138,7 +138,7 @@ def growth(job: Job, name: str) -> None:
 
     works: Works = {PLAIN: job.ksampler, "inversion and features": prepare}
     _show(
-        f"{name}, {job.steps} steps",
+        f"{name} (steps: {job.steps})",
         best_of(1, works | {"all guidance": lambda: job.custom(*made[:2], model=made[2])}),
     )
 
@@ -146,11 +146,12 @@ def growth(job: Job, name: str) -> None:
 def through_server(checkpoint: Path, job: Job, rounds: int) -> None:
     """The templates from queue to history, ending at the latent."""
     with serve({"checkpoints": checkpoint.parent}) as server:
-        to_picture(job.image[0]).save(server.base / "input/source.png")
 
         def run(template: str, text: str, **overrides: Any) -> Cost:
+            picture = f"{template}.png"  # one each, or they would share a cached inversion
+            to_picture(job.image[0]).save(server.base / "input" / picture)
             workflow = adapt(
-                read_workflow(template), checkpoint.name, "source.png", text, job.image.shape[2]
+                read_workflow(template), checkpoint.name, picture, text, job.image.shape[2]
             )
             prompt = {
                 i: n
@@ -168,12 +169,13 @@ def through_server(checkpoint: Path, job: Job, rounds: int) -> None:
             return measure(partial(server.run, prompt), server.process.pid)
 
         costs = {}
+        run("FGD style", "loads the checkpoint")
         for template in ("FBSDiff", "FGD style", "FGD structure"):
-            costs[f"{template}, first prompt"] = run(template, "a cat")
+            costs[f"{template}, new picture"] = run(template, "a cat")
             costs[f"{template}, new prompt"] = min(run(template, f"cat {i}") for i in range(rounds))
             if template == "FBSDiff":
                 costs[PLAIN] = min(run(template, f"dog {i}", strength=0) for i in range(rounds))
-    _show(f"Through the server, {job.steps} steps", costs)
+    _show(f"Through the server (steps: {job.steps})", costs)
 
 
 def _show(title: str, costs: dict[str, Cost]) -> None:
