@@ -145,13 +145,18 @@ def growth(job: Job, name: str) -> None:
 
 def through_server(checkpoint: Path, job: Job, rounds: int) -> None:
     """The templates from queue to history, ending at the latent."""
+    templates = ("FBSDiff", "FGD style", "FGD structure")
     with serve({"checkpoints": checkpoint.parent}) as server:
+        for template in templates:  # a file each, or they would share a cached inversion
+            to_picture(job.image[0]).save(server.base / "input" / f"{template}.png")
 
         def run(template: str, text: str, **overrides: Any) -> Cost:
-            picture = f"{template}.png"  # one each, or they would share a cached inversion
-            to_picture(job.image[0]).save(server.base / "input" / picture)
             workflow = adapt(
-                read_workflow(template), checkpoint.name, picture, text, job.image.shape[2]
+                read_workflow(template),
+                checkpoint.name,
+                f"{template}.png",
+                text,
+                job.image.shape[2],
             )
             prompt = {
                 i: n
@@ -170,7 +175,7 @@ def through_server(checkpoint: Path, job: Job, rounds: int) -> None:
 
         costs = {}
         run("FGD style", "loads the checkpoint")
-        for template in ("FBSDiff", "FGD style", "FGD structure"):
+        for template in templates:
             costs[f"{template}, new picture"] = run(template, "a cat")
             costs[f"{template}, new prompt"] = min(run(template, f"cat {i}") for i in range(rounds))
             if template == "FBSDiff":
