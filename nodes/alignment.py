@@ -20,8 +20,8 @@ from .host.vae import (
     linear_decoder,
     shrink_factor,
 )
-from .pictures import check_picture, vae_crop
-from .schema import CATEGORY, advanced, threshold_input
+from .inputs.pictures import check_picture, vae_crop
+from .inputs.widgets import CATEGORY, advanced, threshold_input
 
 LINEAR, EXACT = "linear", "exact"
 MAGNITUDE, POSITIVE = "magnitude", "positive"

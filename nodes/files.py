@@ -10,8 +10,8 @@ from comfy_api.latest import io
 from ..frequency import storage
 from ..frequency.trajectory import Trajectory
 from .host.graph import trajectory_folder
+from .inputs.widgets import CATEGORY, trajectory_input
 from .replay import replay_outputs, replay_values
-from .schema import CATEGORY, trajectory_input
 
 SUFFIX = ".safetensors"
 PLAIN_NAME = re.compile(r"\w[\w .,()-]{0,59}")

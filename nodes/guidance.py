@@ -14,8 +14,8 @@ from ..frequency.schedule import TOLERANCE, steps_within
 from ..frequency.trajectory import Trajectory
 from .host.model import Model, latent_format, noise_schedule, percent_to_sigma
 from .host.samplers import Edit, Run
-from .pictures import check_batch, clean_mask, latent_mask, resize_mask
-from .schema import advanced, fraction_input
+from .inputs.pictures import check_batch, clean_mask, latent_mask, resize_mask
+from .inputs.widgets import advanced, fraction_input
 
 logger = logging.getLogger(__name__)
 

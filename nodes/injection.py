@@ -17,7 +17,7 @@ from .host.model import Model, scheduled_sigmas
 from .host.patches import edit_features
 from .host.samplers import Edit, Run
 from .host.unet import check_hookable, decoder_blocks, default_blocks
-from .schema import CATEGORY, STEPS, advanced, threshold_input, trajectory_input
+from .inputs.widgets import CATEGORY, STEPS, advanced, threshold_input, trajectory_input
 
 AUTO = "auto"
 

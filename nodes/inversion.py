@@ -22,9 +22,17 @@ from .host.model import (
     scheduled_sigmas,
     to_model_space,
 )
-from .pictures import check_finite
+from .inputs.pictures import check_finite
+from .inputs.widgets import (
+    CATEGORY,
+    STEPS,
+    TrajectoryType,
+    advanced,
+    cfg_input,
+    fraction_input,
+    seed_input,
+)
 from .replay import replay_outputs, replay_values
-from .schema import CATEGORY, STEPS, TrajectoryType, advanced, cfg_input, fraction_input, seed_input
 
 SECOND_ORDER, EULER = "second order", "euler"
 

@@ -16,8 +16,15 @@ from ..frequency.bands import (
     STYLE_RADIUS,
     Band,
 )
-from .pictures import check_picture
-from .schema import CATEGORY, CUSTOM, advanced, custom_band_inputs, dct_band, threshold_input
+from .inputs.pictures import check_picture
+from .inputs.widgets import (
+    CATEGORY,
+    CUSTOM,
+    advanced,
+    custom_band_inputs,
+    dct_band,
+    threshold_input,
+)
 
 STYLE = "style"
 FACTOR = PICTURE_SIDE // LATENT_SIDE

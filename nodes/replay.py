@@ -11,7 +11,7 @@ from ..frequency.schedule import nearest, same_level
 from ..frequency.trajectory import Trajectory
 from .guidance import check_run
 from .host.samplers import Run, Sampler, replaying
-from .schema import TrajectoryType
+from .inputs.widgets import TrajectoryType
 
 
 def replay_outputs() -> list[io.Output]:

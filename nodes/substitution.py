@@ -13,7 +13,7 @@ from .guidance import Guidance, check_model, check_run, guidance_inputs
 from .host.model import Model, percent_to_sigma
 from .host.patches import edit_latents
 from .host.samplers import Edit, Run, Sampler, editing
-from .schema import (
+from .inputs.widgets import (
     CATEGORY,
     CUSTOM,
     advanced,

@@ -12,9 +12,9 @@ from .host.graph import GraphBuilder, Link, incoming_links
 from .host.unet import decoder_blocks
 from .host.vae import VAE, reads_batch_as_video, shrink_factor
 from .injection import ConvInjectionPatch
+from .inputs.pictures import check_batch, check_picture, clean_mask, latent_mask, resize_mask
+from .inputs.widgets import CATEGORY, STEPS, cfg_input, defaults, fraction_input, seed_input
 from .inversion import DDIMInversion, DDPMInversion
-from .pictures import check_batch, check_picture, clean_mask, latent_mask, resize_mask
-from .schema import CATEGORY, STEPS, cfg_input, defaults, fraction_input, seed_input
 from .substitution import BandSubstitute, LowFreqAdaINSampler
 
 BANDS = {"appearance": "low", "layout": "mid", "contours": "high"}

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tests  # noqa: F401  (ours, before ComfyUI puts its own `tests` first on the path)
-from tools.executor import Executor
+from tools.host.executor import Executor
 from tools.shapes.model import shapes_model
 from tools.shapes.tasks import restyle
 

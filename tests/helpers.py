@@ -3,14 +3,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tools import recipes
-from tools.inprocess import call
+from tools.host import wired
+from tools.host.inprocess import call
 
 GUIDES = {
-    "band": recipes.fbsdiff,
-    "style": recipes.style,
-    "injection": recipes.injection,
-    "alignment": recipes.alignment,
+    "band": wired.fbsdiff,
+    "style": wired.style,
+    "injection": wired.injection,
+    "alignment": wired.alignment,
 }
 each_guide = pytest.mark.parametrize("guide", GUIDES.values(), ids=GUIDES)
 

@@ -9,13 +9,13 @@ import pytest
 from PIL import Image
 
 from tools.demo import adapt, shapes_picture
-from tools.editor import CHROMIUM, open_editor
-from tools.examples import EXAMPLES
-from tools.inprocess import OURS
+from tools.host.editor import CHROMIUM, open_editor
+from tools.host.inprocess import OURS
+from tools.host.server import PACK_FOLDER, serve
 from tools.paths import COMFYUI, OUTPUT
-from tools.server import PACK_FOLDER, serve
 from tools.shapes.checkpoint import shapes_checkpoint
-from tools.workflows import read_workflow, to_prompt
+from tools.templates.examples import EXAMPLES
+from tools.templates.workflows import read_workflow, to_prompt
 
 pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium")
 NEEDS_OTHER_WEIGHTS = ("With ControlNet", "SDXL", "Flux")

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from frequency_guided_diffusion.frequency.schedule import NoiseSchedule
 from tests.helpers import same
-from tools.inprocess import BASE, OURS, call
+from tools.host.inprocess import BASE, OURS, call
 
 FOLDER = BASE / "output/trajectories"
 VERSION_1 = Path(__file__).with_name("data") / "version-1.safetensors"

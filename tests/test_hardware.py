@@ -13,7 +13,7 @@ from frequency_guided_diffusion.frequency.alignment import align
 from frequency_guided_diffusion.nodes.host.vae import exact_decoder, exact_decoder_bytes
 from tests import zoo
 from tests.helpers import distance, each_guide, everything, with_latent
-from tools import recipes
+from tools.host import wired
 from tools.shapes.model import shapes_model
 
 # isort: split
@@ -56,8 +56,8 @@ def test_half_precision_models_and_latents(job, guide, dtype):
 def test_no_complex_or_float64_tensor_is_made(job):
     job = with_latent(replace(job, steps=2, vae=zoo.image_vae.__wrapped__(4)), 1, 4, 7, 11)
     with Recorder() as recorder:
-        recipes.fbsdiff(job)
-        recipes.style(job, statistics="per channel")
+        wired.fbsdiff(job)
+        wired.style(job, statistics="per channel")
         sampler, sigmas, model = everything(job)
         job.custom(sampler, sigmas, model=job.align(model=model, decoder="exact"))
     assert torch.float32 in recorder.dtypes

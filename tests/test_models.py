@@ -8,8 +8,8 @@ import torch
 from frequency_guided_diffusion.nodes.host.unet import default_blocks
 from tests import zoo
 from tests.helpers import GUIDES, assert_acts, distance, each_guide, randn, with_latent
-from tools import recipes
-from tools.inprocess import call
+from tools.host import wired
+from tools.host.inprocess import call
 
 # isort: split
 import comfy.nested_tensor
@@ -29,7 +29,7 @@ def test_guidance_acts(name, guide):
 @pytest.mark.parametrize("name", EVERY_MODEL)
 def test_replay_returns_the_source(name):
     job = zoo.job_for(name)
-    assert distance(recipes.replay(replace(job, positive=job.empty, cfg=1.0)), job.latent) < 1e-4
+    assert distance(wired.replay(replace(job, positive=job.empty, cfg=1.0)), job.latent) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["SDXL", *zoo.FLOWS])
@@ -41,7 +41,7 @@ def test_translate_keeps_structure_with_or_without_a_unet(name, executor):
 @pytest.mark.parametrize("name", zoo.FLOWS)
 def test_injection_refuses_a_transformer(name):
     with pytest.raises(ValueError, match=r"model has no UNet.*Band Substitute"):
-        recipes.injection(zoo.job_for(name))
+        wired.injection(zoo.job_for(name))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_default_blocks(name, blocks):
 
 @pytest.mark.parametrize("name", ["SDXL", "Flux"])
 def test_the_exact_decoder_acts(name):
-    assert_acts(recipes.alignment, replace(zoo.job_for(name), steps=2), decoder="exact")
+    assert_acts(wired.alignment, replace(zoo.job_for(name), steps=2), decoder="exact")
 
 
 def test_a_video_vae_is_refused_where_it_would_go_wrong(executor):
@@ -64,7 +64,7 @@ def test_a_video_vae_is_refused_where_it_would_go_wrong(executor):
         job.translate(executor, image=job.image.repeat(2, 1, 1, 1))
 
 
-@pytest.mark.parametrize("guide", [recipes.fbsdiff, recipes.style])
+@pytest.mark.parametrize("guide", [wired.fbsdiff, wired.style])
 def test_video_latents_with_a_region_mask(guide):
     job = with_latent(zoo.job_for("Wan"), 2, 16, 3, 6, 8)
     assert_acts(guide, job, mask=randn(2, 48, 64).sigmoid())
@@ -73,7 +73,7 @@ def test_video_latents_with_a_region_mask(guide):
 @each_guide
 @pytest.mark.parametrize("window", [(0.0, 0.01), (0.3, 0.35), (0.99, 1.0)])
 def test_a_narrow_window_holds_a_step_of_a_few_step_model(job, guide, window):
-    guide = guide if guide is not recipes.style else style_from_noise
+    guide = guide if guide is not wired.style else style_from_noise
     assert_acts(guide, replace(job, cfg=1.0), start_percent=window[0], end_percent=window[1])
 
 

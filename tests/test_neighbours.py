@@ -9,8 +9,8 @@ import pytest
 
 from tests import zoo
 from tests.helpers import assert_acts, distance, each_guide, everything, same
-from tools import recipes
-from tools.inprocess import call
+from tools.host import wired
+from tools.host.inprocess import call
 from tools.paths import ROOT
 
 # isort: split
@@ -99,7 +99,7 @@ def test_other_patches_in_either_order(patch):
             assert min(distance(both, alone), distance(both, theirs)) > 1e-4
     unchanged = replace(job, model=patched, positive=job.empty, cfg=1.0)
     if patch is not PATCHES["RescaleCFG"]:  # it divides by a difference that is zero here
-        assert distance(recipes.replay(unchanged), job.latent) < 1e-4
+        assert distance(wired.replay(unchanged), job.latent) < 1e-4
 
 
 def test_pag_does_not_reach_the_sources_features():
@@ -212,7 +212,7 @@ def test_inversions_report_progress_with_previews(job, inversion, monkeypatch):
 def test_importing_the_pack_changes_nothing_in_the_host():
     script = """
 import sys
-from tools import inprocess
+from tools.host import inprocess
 
 def state():
     files = {m: str(vars(m).get("__file__")) for m in sys.modules.values()}

@@ -5,8 +5,8 @@ import subprocess
 import sys
 import zipfile
 
+from tools.host.server import RUN_TIME_FILES
 from tools.paths import PACKAGE, ROOT
-from tools.server import RUN_TIME_FILES
 
 
 def tracked(*arguments):

@@ -11,8 +11,8 @@ from frequency_guided_diffusion.frequency import bands
 from frequency_guided_diffusion.frequency.alignment import edge_mask, error_gradient, grey
 from frequency_guided_diffusion.nodes.host.vae import exact_decoder, linear_decoder
 from tests.helpers import distance, randn, schedule
-from tools import recipes
-from tools.inprocess import call
+from tools.host import wired
+from tools.host.inprocess import call
 
 SCALE, AXES = 0.18215, {"axes": (-2, -1), "norm": "ortho"}
 
@@ -130,13 +130,13 @@ def test_fbsdiff(job, band, low, high):
 
 
 def test_fgd_style(job):
-    ours = recipes.style(job, statistics="per channel", band_end_percent=1.0)
+    ours = wired.style(job, statistics="per channel", band_end_percent=1.0)
     mask = radial(16, 64) <= 5
     assert distance(ours, Paper(job).fgd(lambda x, y: adain(fft_mix(x, y, mask), y))) < 1e-4
 
 
 def test_fgd_injection(job):
-    ours, paper = recipes.injection(job, blocks="3"), Paper(job)
+    ours, paper = wired.injection(job, blocks="3"), Paper(job)
     branch, mask = paper.network.diffusion_model.output_blocks[3][0].out_layers, radial(8, 16) > 3
 
     def predict(x, inverted, level):
@@ -153,7 +153,7 @@ def test_fgd_injection(job):
 
 @pytest.mark.parametrize("edges", ["positive", "magnitude"])
 def test_fgd_alignment(job, edges):
-    ours, paper, decoder = recipes.alignment(job, edges=edges), Paper(job), linear_decoder(job.vae)
+    ours, paper, decoder = wired.alignment(job, edges=edges), Paper(job), linear_decoder(job.vae)
     source = job.image.double().numpy() @ [0.299, 0.587, 0.114]
     detail = fft_mix(0 * source, source, radial(128, 512) > 20)
     mask = detail > 0 if edges == "positive" else abs(detail) > detail.std()  # Eq. 12

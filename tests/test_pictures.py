@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from frequency_guided_diffusion.nodes.pictures import latent_mask
+from frequency_guided_diffusion.nodes.inputs.pictures import latent_mask
 from tests.helpers import assert_acts, distance, each_guide, randn, same, with_image, with_latent
-from tools import recipes
-from tools.inprocess import BASE, call
+from tools.host import wired
+from tools.host.inprocess import BASE, call
 from tools.shapes.tasks import restyle
 from tools.sheet import to_picture
 
@@ -32,7 +32,7 @@ def test_a_picture_and_its_mask_are_cropped_as_the_vae_crops(job):
     assert distance(uneven.latent, even.latent) < 1e-5
     uneven = replace(uneven, latent=even.latent)
     assert same(
-        recipes.structure(uneven, mask=mask), recipes.structure(even, mask=mask[:, 3:75, 2:106])
+        wired.structure(uneven, mask=mask), wired.structure(even, mask=mask[:, 3:75, 2:106])
     )
 
 
@@ -43,10 +43,10 @@ def test_a_mask_of_another_size_is_stretched():
 
 def test_alpha_is_ignored_and_grey_is_its_own_luma(job):
     rgba = torch.cat([job.image, randn(1, 128, 128, 1).sigmoid()], dim=-1)
-    assert same(recipes.alignment(job, image=rgba), recipes.alignment(job))
+    assert same(wired.alignment(job, image=rgba), wired.alignment(job))
     grey = job.image[..., :1]
     assert (
-        distance(*(recipes.alignment(job, image=i) for i in (grey, grey.expand(-1, -1, -1, 3))))
+        distance(*(wired.alignment(job, image=i) for i in (grey, grey.expand(-1, -1, -1, 3))))
         < 1e-4
     )
 
@@ -54,7 +54,7 @@ def test_alpha_is_ignored_and_grey_is_its_own_luma(job):
 @pytest.mark.parametrize("level", [0.0, 0.5, 1.0])
 def test_flat_colour(job, level):
     job = with_image(job, torch.full((1, 64, 64, 3), level))
-    for guide in (recipes.fbsdiff, recipes.style, recipes.injection):
+    for guide in (wired.fbsdiff, wired.style, wired.injection):
         assert_acts(guide, job)
     for edges in ("magnitude", "positive"):
         with pytest.raises(ValueError, match="image has no edges"):
@@ -96,7 +96,7 @@ def test_one_reference_serves_many_seeds(job):
     )
     with pytest.raises(ValueError, match="Repeat Latent Batch before DDPM Inversion"):
         job.custom(sampler, sigmas, latent_image=three)
-    varied = recipes.structure(replace(job, latent=three))["samples"]
+    varied = wired.structure(replace(job, latent=three))["samples"]
     assert distance(varied[0], varied[1]) > 1e-2
 
 
@@ -105,7 +105,7 @@ def test_batches_that_do_not_pair_up_are_refused(job):
     with pytest.raises(ValueError, match="trajectory holds 2 pictures but the latent holds 3"):
         job.ksampler(model=job.substitute(job.ddim(latent=two, steps=2)), latent_image=three)
     with pytest.raises(ValueError, match="mask holds 2 pictures but the latent holds 1"):
-        recipes.alignment(job, mask=right_half().repeat(2, 1, 1))
+        wired.alignment(job, mask=right_half().repeat(2, 1, 1))
 
 
 @each_guide
@@ -121,7 +121,7 @@ def test_replay_is_exact_under_a_soft_noise_mask(job, differential):
     latent = call("SetLatentNoiseMask", samples=job.latent, mask=randn(1, 16, 16).sigmoid())
     model = call("DifferentialDiffusion", model=job.model) if differential else job.model
     unchanged = replace(job, model=model, latent=latent, positive=job.empty, cfg=1.0)
-    assert distance(recipes.replay(unchanged), job.latent) < 1e-4
+    assert distance(wired.replay(unchanged), job.latent) < 1e-4
 
 
 @each_guide
@@ -150,4 +150,4 @@ def test_files_of_any_mode_are_translated_whole(job, executor, mode):
     to_picture(job.image[0, 32:96, 32:96]).convert(mode).save(BASE / "input/mode.tiff")
     image, mask = call("LoadImage", image="mode.tiff")
     result = job.translate(executor, image=image, mask=mask, steps=2)
-    assert same(result, recipes.structure(with_image(replace(job, steps=2), image)))
+    assert same(result, wired.structure(with_image(replace(job, steps=2), image)))

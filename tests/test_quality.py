@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from frequency_guided_diffusion.nodes.host.model import noise_schedule
-from tools import recipes
 from tools.benchmarks.measures import backdrop_error, decode, edge_error
+from tools.host import wired
 from tools.shapes.model import shapes_model
 from tools.shapes.tasks import reshape, restyle
 
@@ -21,8 +21,8 @@ def high_band(job):
 
 RECIPES = {
     "high": (restyle, high_band),
-    "structure": (restyle, recipes.structure),
-    "style": (reshape, recipes.style),
+    "structure": (restyle, wired.structure),
+    "style": (reshape, wired.style),
 }
 
 
@@ -64,9 +64,9 @@ def test_other_parameterisations_score_alike(name, prediction, scenes):
 
 def test_alignment_lowers_the_edge_error_and_leaves_the_backdrop_even(model):
     task = restyle(model, 6)
-    job, aligned = task.job, recipes.alignment(task.job)
+    job, aligned = task.job, wired.alignment(task.job)
     before, after = (
-        edge_error(decode(job, x), job.image).sum() for x in (recipes.replay(job), aligned)
+        edge_error(decode(job, x), job.image).sum() for x in (wired.replay(job), aligned)
     )
     assert after < 0.85 * before
     assert backdrop_error(task, aligned)[1].median() < 5
@@ -74,14 +74,14 @@ def test_alignment_lowers_the_edge_error_and_leaves_the_backdrop_even(model):
 
 def test_the_largest_alignment_scale_burns_nothing(model):
     job = restyle(model, 6).job
-    free, pulled = recipes.replay(job), recipes.alignment(job, scale=2.0)
+    free, pulled = wired.replay(job), wired.alignment(job, scale=2.0)
     peaks = [x["samples"].abs().amax((1, 2, 3)) for x in (pulled, free, job.latent)]
     assert (peaks[0] < 1.2 * torch.maximum(*peaks[1:])).all()
 
 
 @pytest.mark.parametrize(
     ("recipe", "whole", "cut_short"),
-    [(recipes.fbsdiff, 52, 0), (recipes.style, 60, 0), (recipes.structure, 60, 20)],
+    [(wired.fbsdiff, 52, 0), (wired.style, 60, 0), (wired.structure, 60, 20)],
 )
 def test_cost_at_the_defaults(job, evaluations, recipe, whole, cut_short):
     recipe(replace(job, steps=20))

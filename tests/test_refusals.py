@@ -5,7 +5,7 @@ import torch
 
 from frequency_guided_diffusion.frequency import limits
 from tests.helpers import each_guide, select, with_latent
-from tools.inprocess import call
+from tools.host.inprocess import call
 
 HUGE = {"samples": torch.ones(1).expand(64, 4, 512, 512)}
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from tests.helpers import assert_acts, distance, each_guide, everything, same, schedule, select
-from tools import recipes
-from tools.inprocess import call
+from tools.host import wired
+from tools.host.inprocess import call
 from tools.shapes.model import conditioning, shapes_model
 
 # isort: split
@@ -201,11 +201,11 @@ def test_unusual_conditioning_on_both_sides(job, guide, kind):
 
     job = replace(job, positive=extend(job.positive), empty=extend(job.empty))
     assert_acts(guide, job)
-    assert distance(recipes.replay(replace(job, positive=job.empty, cfg=1.0)), job.latent) < 1e-4
+    assert distance(wired.replay(replace(job, positive=job.empty, cfg=1.0)), job.latent) < 1e-4
 
 
 @each_guide
 def test_strength_0_changes_nothing_and_more_changes_more(job, guide):
-    plain = job.ksampler() if guide is recipes.fbsdiff else recipes.replay(job)
+    plain = job.ksampler() if guide is wired.fbsdiff else wired.replay(job)
     assert same(guide(job, strength=0.0), plain)
     assert 0 < distance(guide(job, strength=0.1), plain) < distance(guide(job), plain)

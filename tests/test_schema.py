@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tools.inprocess import OURS
+from tools.host.inprocess import OURS
 from tools.paths import ROOT
 
 SNAPSHOT = Path(__file__).with_name("data") / "schema.json"

@@ -7,18 +7,18 @@ import pytest
 import torch
 
 from tests.helpers import distance, same, with_image
-from tools import recipes
 from tools.benchmarks.measures import likeness
-from tools.inprocess import call
+from tools.host import wired
+from tools.host.inprocess import call
 from tools.shapes.model import conditioning
 from tools.shapes.tasks import reshape
 
 WIRED = {
-    "structure": recipes.structure,
-    "style": recipes.style,
-    "appearance": partial(recipes.fbsdiff, band="low"),
-    "layout": partial(recipes.fbsdiff, band="mid"),
-    "contours": partial(recipes.fbsdiff, band="high"),
+    "structure": wired.structure,
+    "style": wired.style,
+    "appearance": partial(wired.fbsdiff, band="low"),
+    "layout": partial(wired.fbsdiff, band="mid"),
+    "contours": partial(wired.fbsdiff, band="high"),
 }
 each_keep = pytest.mark.parametrize("keep", WIRED)
 

@@ -5,8 +5,8 @@ from functools import cache
 import torch
 
 from tests.helpers import randn, with_latent
-from tools.inprocess import call
-from tools.recipes import Job
+from tools.host.inprocess import call
+from tools.host.wired import Job
 from tools.shapes.model import SD15_UNET, UNET, build, randomised
 
 # isort: split

@@ -3,14 +3,14 @@
 import subprocess
 import sys
 
-from .environment import prepare
+from .host.environment import prepare
 
 COMMANDS = {
     "demo": "tools.demo",
     "test": "tools.check",
     "speed": "tools.benchmarks.speed",
     "quality": "tools.benchmarks.quality",
-    "templates": "tools.templates",
+    "templates": "tools.templates.build",
 }
 
 if len(sys.argv) < 2 or sys.argv[1] not in COMMANDS:

@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from PIL import Image, ImageOps
 
+from .host.server import Server, serve
 from .paths import OUTPUT, ROOT
-from .server import Server, serve
 from .shapes.checkpoint import shapes_checkpoint
 from .shapes.world import SIZE, Scene, render
 from .sheet import to_picture, write_sheet
-from .workflows import Workflow, read_workflow, set_widget, to_prompt
+from .templates.workflows import Workflow, read_workflow, set_widget, to_prompt
 
 SHAPES_PROMPTS = {
     "Frequency Translate": "a blue star, neon",

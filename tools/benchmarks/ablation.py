@@ -6,10 +6,10 @@ from functools import partial
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from .. import recipes
-from ..executor import Executor
+from ..host import wired
+from ..host.executor import Executor
+from ..host.wired import Job, Latent
 from ..paths import OUTPUT
-from ..recipes import Job, Latent
 from ..shapes.model import shapes_model
 from ..shapes.tasks import HELD_OUT_SEEDS, Task, reshape, restyle
 from .measures import backdrop_error, decode, edge_error, likeness
@@ -18,7 +18,7 @@ from .report import estimate, mean_and_error, table
 Recipe = Callable[[Job], Latent]
 Marks = dict[str, Tensor]
 TRAITS = ("shape", "style", "color")
-PAPER_STYLE = partial(recipes.style, statistics="per channel", band_end_percent=1.0)
+PAPER_STYLE = partial(wired.style, statistics="per channel", band_end_percent=1.0)
 
 
 def img2img(*denoises: float) -> dict[str, Recipe]:
@@ -26,20 +26,20 @@ def img2img(*denoises: float) -> dict[str, Recipe]:
 
 
 RESTYLE: dict[str, Recipe] = img2img(1.0, 0.6, 0.5, 0.4) | {
-    "DDPM replay": recipes.replay,
-    "FBSDiff mid": partial(recipes.fbsdiff, band="mid"),
-    "FBSDiff high": partial(recipes.fbsdiff, band="high"),
-    "FGD alignment only": recipes.alignment,
-    "FGD injection only": recipes.injection,
-    "FGD structure": recipes.structure,
+    "DDPM replay": wired.replay,
+    "FBSDiff mid": partial(wired.fbsdiff, band="mid"),
+    "FBSDiff high": partial(wired.fbsdiff, band="high"),
+    "FGD alignment only": wired.alignment,
+    "FGD injection only": wired.injection,
+    "FGD structure": wired.structure,
 }
 RESHAPE: dict[str, Recipe] = img2img(0.7, 0.5, 0.4) | {
-    "DDPM replay": recipes.replay,
-    "FBSDiff low": recipes.fbsdiff,
+    "DDPM replay": wired.replay,
+    "FBSDiff low": wired.fbsdiff,
     "FGD band only": partial(PAPER_STYLE, adain=0.0),
     "FGD AdaIN only": partial(PAPER_STYLE, band_end_percent=0.0),
     "FGD style, paper's equations": PAPER_STYLE,
-    "FGD style": recipes.style,
+    "FGD style": wired.style,
 }
 
 
@@ -72,12 +72,12 @@ def decoded(scenes: int) -> None:
     model, scenes = shapes_model(), scenes // 3
     job = restyle(model, scenes, HELD_OUT_SEEDS).job
     free, aligned = (
-        edge_error(decode(job, r(job)), job.image) for r in (recipes.replay, recipes.alignment)
+        edge_error(decode(job, r(job)), job.image) for r in (wired.replay, wired.alignment)
     )
     row = [f"{1 - aligned.sum() / free.sum():.3f}", estimate(1 - aligned / free)]
     table(f"Alignment's cut in Eq. 11, {scenes} scenes", ["Of the total", "Per scene"], [row])
     task = reshape(model, scenes, HELD_OUT_SEEDS)
-    methods: dict[str, Recipe] = {"paper's equations": PAPER_STYLE, "defaults": recipes.style}
+    methods: dict[str, Recipe] = {"paper's equations": PAPER_STYLE, "defaults": wired.style}
     methods["the source through the VAE"] = lambda job: job.latent
     rows = ([n, *map(estimate, backdrop_error(task, r(task.job)))] for n, r in methods.items())
     table(f"Backdrop error, {scenes} scenes", ["FGD style", "Whole", "Cloudiness"], rows)

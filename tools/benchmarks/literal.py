@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..recipes import Job
+from ..host.wired import Job
 
 # isort: split
 import comfy.model_management

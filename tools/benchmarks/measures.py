@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from ..inprocess import call
-from ..recipes import Job, Latent
+from ..host.inprocess import call
+from ..host.wired import Job, Latent
 from ..shapes import judge
 from ..shapes.tasks import Task
 from ..shapes.world import LATENT_SCALE, random_scene, render, silhouette

@@ -11,10 +11,10 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from transformers import AutoModel
 
-from ..executor import Executor
-from ..inprocess import call
+from ..host.executor import Executor
+from ..host.inprocess import call
+from ..host.wired import Job
 from ..paths import OUTPUT
-from ..recipes import Job
 from ..sheet import to_picture, write_sheet
 from .measures import decode
 from .report import estimate, table

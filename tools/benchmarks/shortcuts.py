@@ -7,7 +7,7 @@ import torch
 from diffusers import UNet2DModel
 from torch import Tensor
 
-from .. import recipes
+from ..host import wired
 from ..shapes.model import real_vae, shapes_model
 from ..shapes.tasks import HELD_OUT_SEEDS, reshape, restyle
 from . import literal
@@ -36,11 +36,11 @@ def published(scenes: int) -> None:
             diffusion = literal.of_job(task.job)
             if band == "style":
                 results = {"DDPM-Edit, 328": out(literal.fgd_style(diffusion, source))}
-                results["ours, 60"] = recipes.style(task.job)["samples"]
+                results["ours, 60"] = wired.style(task.job)["samples"]
             else:
                 kept = FBSDIFF_BANDS[band]
                 results = {n: out(literal.fbsdiff(diffusion, g, kept)) for n, g in guides.items()}
-                results["ours, 52"] = recipes.fbsdiff(task.job, band=band)["samples"]
+                results["ours, 52"] = wired.fbsdiff(task.job, band=band)["samples"]
             for name, samples in results.items():
                 yield [band, name, *map(estimate, task.marks({"samples": samples}).values())]
 

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 
 from ..demo import adapt
-from ..inprocess import IMPORT_SECONDS, call
+from ..host.inprocess import IMPORT_SECONDS, call
+from ..host.server import serve
+from ..host.wired import Job
 from ..paths import CACHE
-from ..recipes import Job
-from ..server import serve
 from ..shapes.checkpoint import write_checkpoint
 from ..shapes.model import SD15_UNET, build, randomised
 from ..sheet import to_picture
-from ..workflows import read_workflow, to_prompt
+from ..templates.workflows import read_workflow, to_prompt
 from . import literal
 from .measures import photographs
 from .meter import Cost, best_of, measure

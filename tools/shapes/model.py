@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..inprocess import call
+from ..host.inprocess import call
 from .checkpoint import context, unet_weights, vae_weights
 from .world import WORDS
 

@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from ..host.wired import Job
 from ..paths import CACHE
-from ..recipes import Job
 from . import judge
 from .model import conditioning, real_vae
 from .world import COLORS, LATENT_SCALE, SHAPES, STYLES, Scene, random_scene, render

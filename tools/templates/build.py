@@ -6,13 +6,13 @@ from dataclasses import asdict
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from .demo import SHAPES_PROMPTS, adapt, run, shapes_picture
-from .editor import open_editor
+from ..demo import SHAPES_PROMPTS, adapt, run, shapes_picture
+from ..host.editor import open_editor
+from ..host.server import serve
+from ..paths import COMFYUI, OUTPUT, ROOT
+from ..shapes.checkpoint import shapes_checkpoint
+from ..shapes.world import SIZE
 from .examples import EXAMPLES
-from .paths import COMFYUI, OUTPUT, ROOT
-from .server import serve
-from .shapes.checkpoint import shapes_checkpoint
-from .shapes.world import SIZE
 
 THUMBNAIL = 400
 LAY_OUT = """columns => {

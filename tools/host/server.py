@@ -17,7 +17,7 @@ from typing import Any
 import requests
 import torch
 
-from .paths import COMFYUI, ROOT
+from ..paths import COMFYUI, ROOT
 
 PACK_FOLDER = "frequency-guided-diffusion"
 RUN_TIME_FILES = ("__init__.py", "frequency", "nodes", "example_workflows")

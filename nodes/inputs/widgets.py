@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from comfy_api.latest import io
 
-from ..frequency.bands import FBSDIFF_BANDS, LATENT_SIDE, Band
+from ...frequency.bands import FBSDIFF_BANDS, LATENT_SIDE, Band
 
 CATEGORY = "frequency guidance"
 STEPS = 20

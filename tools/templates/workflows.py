@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .paths import ROOT
-from .server import Server
+from ..host.server import Server
+from ..paths import ROOT
 
 Workflow = dict[str, Any]
 WIDGET_TYPES = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from .paths import COMFYUI, PACKAGE, ROOT
+from ..paths import COMFYUI, PACKAGE, ROOT
 from .server import host_arguments
 
 _scratch = tempfile.TemporaryDirectory()

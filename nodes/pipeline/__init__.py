@@ -1,0 +1,1 @@
+"""The four steps behind every node: frame, read, guide, sample."""
