@@ -26,9 +26,10 @@ def grey(pictures: Tensor) -> Tensor:
 def edge_mask(pictures: Tensor, radius: float, signed: bool = False) -> Tensor:
     """Eq. 12: where the high band of grey pictures exceeds its own root mean square in magnitude.
 
-    `signed` is the equation as printed, "> 0", which selects about half of any picture.
+    `signed` is the equation as printed, "> 0", which selects about half of any picture. The paper's
+    FFT would wrap, and take the frame for an edge.
     """
-    detail = Band("fft", PICTURE_SIDE, above=radius)(pictures)
+    detail = Band("mirrored", PICTURE_SIDE, above=radius)(pictures)
     edges = detail > 0 if signed else detail.abs() > _rms(detail)
     return edges & (detail.abs().amax((1, 2), keepdim=True) > FAINTEST_EDGE)
 

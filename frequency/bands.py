@@ -2,10 +2,11 @@
 
 Both are real matrix products in float32, which every device offers at every size. FGD's masks
 depend on |u| and |v| alone, so the real Hartley basis filters exactly as the complex FFT does.
+"mirrored" is the FFT of a map reflected at its borders, so that opposite sides never meet.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -13,7 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Transform = Literal["dct", "fft"]
+from .device import upload
+
+Transform = Literal["dct", "fft", "mirrored"]
 
 # The sides of the maps on which the papers state their thresholds.
 LATENT_SIDE, FEATURE_SIDE, PICTURE_SIDE = 64, 16, 512
@@ -21,13 +24,13 @@ LATENT_SIDE, FEATURE_SIDE, PICTURE_SIDE = 64, 16, 512
 
 @dataclass(frozen=True)
 class Band:
-    """The frequencies f with above < f <= up_to, where f is u + v (DCT) or hypot(u, v) (FFT).
+    """The frequencies f with above < f <= up_to, where f is u + v (DCT) or hypot(u, v).
 
     Thresholds count bins of a square map of `side`, and scale per axis on any other map.
     """
 
     transform: Transform
-    side: int
+    side: float
     above: float = -math.inf
     up_to: float = math.inf
 
@@ -36,6 +39,10 @@ class Band:
         x = x.float()
         kept = x if self.up_to == math.inf else self._low_pass(x, self.up_to)
         return kept if self.above < 0 else kept - self._low_pass(x, self.above)
+
+    def at_factor(self, factor: int) -> "Band":
+        """A latent band, for a VAE that shrinks by `factor`: the same detail in picture pixels."""
+        return replace(self, side=PICTURE_SIDE / factor)
 
     def mask(self, height: int, width: int) -> Tensor:
         """The band's bins, in the order of scipy.fft.dctn or numpy.fft.fft2."""
@@ -66,10 +73,11 @@ def substitute(x: Tensor, reference: Tensor, band: Band) -> Tensor:
     return x + band(reference.float() - x)
 
 
-def _frequencies(transform: Transform, side: int, height: int, width: int) -> np.ndarray:
+def _frequencies(transform: Transform, side: float, height: int, width: int) -> np.ndarray:
     def axis(size: int) -> np.ndarray:
         k = np.arange(size)
-        return (k if transform == "dct" else np.minimum(k, size - k)) * side / size
+        bins = {"dct": k, "fft": np.minimum(k, size - k), "mirrored": k / 2}[transform]
+        return bins * side / size
 
     u, v = axis(height)[:, None], axis(width)
     return u + v if transform == "dct" else np.sqrt(u**2 + v**2)
@@ -78,7 +86,7 @@ def _frequencies(transform: Transform, side: int, height: int, width: int) -> np
 def _basis(transform: Transform, size: int, bins: np.ndarray) -> np.ndarray:
     """Those rows of the orthonormal DCT-II or Hartley matrix."""
     k, n = bins[:, None], np.arange(size)
-    if transform == "dct":
+    if transform != "fft":
         return np.cos(np.pi * k * (n + 0.5) / size) * np.sqrt(np.where(k == 0, 1, 2) / size)
     angle = 2 * np.pi * k * n / size
     return (np.cos(angle) + np.sin(angle)) / np.sqrt(size)
@@ -96,4 +104,4 @@ def _factors(band: Band, size: torch.Size, device: torch.device) -> list[Tensor]
         _basis(band.transform, width, columns),
         mask[np.ix_(rows, columns)],
     )
-    return [torch.from_numpy(factor.astype(np.float32)).to(device) for factor in factors]
+    return [upload(torch.from_numpy(factor.astype(np.float32)), device) for factor in factors]

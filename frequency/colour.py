@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .device import upload
+
 
 def adain(x: Tensor, reference: Tensor) -> Tensor:
     """FGD Eq. 10: x with the reference's spatial mean and deviation, channel by channel."""
@@ -19,26 +21,25 @@ def match_covariance(x: Tensor, reference: Tensor) -> Tensor:
     A hue is a direction across channels, which AdaIN cannot tell from its mirror images. Of all
     the maps that match the covariance, this one moves x least (Gaussian optimal transport).
     """
-    centred, _, covariance = _moments(x)
-    _, wanted_mean, wanted_covariance = _moments(reference)
+    pixels = torch.stack([x, reference.expand_as(x)]).flatten(3)
+    means = pixels.mean(3, keepdim=True)
+    centred = pixels - means
+    covariance, wanted_covariance = _covariances(centred)
     root, inverse_root = _power(covariance, 0.5), _power(covariance, -0.5)
     transport = inverse_root @ _power(root @ wanted_covariance @ root, 0.5) @ inverse_root
-    moved = torch.from_numpy(transport.astype(np.float32)).to(x.device) @ centred
-    return (moved + wanted_mean).reshape(x.shape)
+    moved = upload(torch.from_numpy(transport.astype(np.float32)), x.device) @ centred[0]
+    return (moved + means[1]).reshape(x.shape)
 
 
-def _moments(x: Tensor) -> tuple[Tensor, Tensor, np.ndarray]:
-    """Centred pixels, their mean, and their covariance.
+def _covariances(centred: Tensor) -> np.ndarray:
+    """These small matrices go to the CPU in float64.
 
-    That small matrix goes to the CPU in float64: the transport map squares its condition number,
-    which is large for a picture of few colours. A ridge at float32's precision keeps it definite.
+    The transport map squares their condition number, which is large for a picture of few colours.
+    A ridge at float32's precision keeps them definite.
     """
-    pixels = x.flatten(2)
-    mean = pixels.mean(2, keepdim=True)
-    centred = pixels - mean
-    covariance = (centred @ centred.mT / pixels.shape[2]).cpu().numpy().astype(np.float64)
-    ridge = 1e-6 * covariance.max((1, 2), keepdims=True) + 1e-12
-    return centred, mean, covariance + ridge * np.eye(x.shape[1])
+    covariance = (centred @ centred.mT / centred.shape[-1]).cpu().numpy().astype(np.float64)
+    ridge = 1e-6 * covariance.max((-2, -1), keepdims=True) + 1e-12
+    return covariance + ridge * np.eye(centred.shape[-2])
 
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .schedule import NoiseSchedule, nearest
+from .device import upload
+from .schedule import NoiseSchedule
 from .trajectory import Trajectory
 
 Denoiser = Callable[[Tensor, Tensor], Tensor]
@@ -17,13 +18,15 @@ Denoiser = Callable[[Tensor, Tensor], Tensor]
 LAST_RATIO = 160.0  # of noise to signal; beyond it, epsilon has settled
 
 
-def logarithmic_sigmas(schedule: NoiseSchedule, steps: int) -> tuple[float, ...]:
-    """Falling levels, evenly spaced in the log of the noise-to-signal ratio.
+def logarithmic_sigmas(
+    schedule: NoiseSchedule, steps: int, top: float = math.inf
+) -> tuple[float, ...]:
+    """Levels that fall from `top` at most, evenly in the log of the noise-to-signal ratio.
 
     Little happens near the clean picture, so few steps start late; more start nearer to it.
     """
-    first = np.clip(1.8 / steps, 0.03, 0.15)
-    ratios = np.geomspace(min(schedule.ratio(schedule.sigma_max), LAST_RATIO), first, steps)
+    last = min(schedule.ratio(min(top, schedule.sigma_max)), LAST_RATIO)
+    ratios = np.geomspace(last, min(np.clip(1.8 / steps, 0.03, 0.15), last / 2), steps)
     return tuple(schedule.sigma(ratio) for ratio in ratios.tolist())
 
 
@@ -65,40 +68,32 @@ def draw_noises(source: Tensor, levels: int, seed: int, items: Sequence[int]) ->
     return torch.from_numpy(np.stack(draws, axis=1))
 
 
-def ddpm_invert(denoise: Denoiser, noised: Trajectory, levels_at_once: int) -> Tensor:
-    """The model's prediction of the source at each level. No level depends on another."""
-    denoised = torch.empty_like(noised.noises)
-    for first in range(0, len(noised.sigmas), levels_at_once):
-        sigmas = noised.sigmas[first : first + levels_at_once]
-        x = torch.cat([noised.at(sigma) for sigma in sigmas])
-        predictions = denoise(x, torch.tensor(sigmas).repeat_interleave(len(noised.source)))
-        denoised[first : first + len(sigmas)] = predictions.unflatten(0, (len(sigmas), -1))
+def ddpm_invert(
+    denoise: Denoiser, noised: Trajectory, sigmas: Sequence[float], levels_at_once: int
+) -> Tensor:
+    """The model's prediction of the source at each of the sigmas. No level depends on another."""
+    denoised = noised.source.new_empty(len(sigmas), *noised.source.shape)
+    for first in range(0, len(sigmas), levels_at_once):
+        levels = sigmas[first : first + levels_at_once]
+        x = torch.cat([noised.at(sigma) for sigma in levels])
+        predictions = denoise(x, torch.tensor(levels).repeat_interleave(len(noised.source)))
+        denoised[first : first + len(levels)] = predictions.unflatten(0, (len(levels), -1))
     return denoised
 
 
 def replay_step(
-    trajectory: Trajectory,
-    x: Tensor,
-    denoised: Tensor,
-    sigma: float,
-    sigma_next: float,
-    unprotected: Tensor | None = None,
+    trajectory: Trajectory, x: Tensor, change: Tensor, sigma: float, sigma_next: float
 ) -> Tensor:
     """FGD Eqs. 3-5 with eta = 1, with the noise that takes the source to its next level.
 
-    The step's mean is linear in x and the prediction. So adding the source's residual equals
-    stepping the differences from the source, and those are exactly zero when nothing has changed.
-    `unprotected` is the noise mask under which `denoised` was blended with the clean latent.
+    `change` is the model's prediction less its prediction of the source. The step's mean is linear
+    in x and the prediction. So adding the source's residual equals stepping the differences from
+    the source, and those are exactly zero when nothing has changed.
     """
-    assert trajectory.denoised is not None
-    schedule = trajectory.schedule
-    expected = trajectory.denoised[nearest(trajectory.sigmas, sigma)].to(x.device)
-    if unprotected is not None:
-        expected = trajectory.source.to(x.device).lerp(expected, unprotected)
-    signal, signal_next = schedule.signal(sigma), schedule.signal(sigma_next)
+    signal, signal_next = trajectory.schedule.signal(sigma), trajectory.schedule.signal(sigma_next)
     kept = (sigma_next / sigma) ** 2 * signal / signal_next if signal else 0.0
     return (
-        trajectory.at(sigma_next).to(x.device)
-        + kept * (x - trajectory.at(sigma).to(x.device))
-        + (signal_next - kept * signal) * (denoised - expected)
+        upload(trajectory.at(sigma_next), x.device)
+        + kept * (x - upload(trajectory.at(sigma), x.device))
+        + (signal_next - kept * signal) * change
     )

@@ -11,18 +11,18 @@ from torch import Tensor
 
 from .alignment import grey
 
-PATCH = 3  # latent pixels on a side that the linear decoder looks at
+FINE = 8  # up to this VAE factor, a pixel depends on the neighbours of its latent pixel too
 
 
 @dataclass(frozen=True, eq=False)
 class LinearDecoder:
-    """A least-squares map from each 3x3 latent patch to the grey pixels under its centre."""
+    """A least-squares map from each latent patch to the grey pixels under its centre."""
 
     weight: Tensor
     bias: Tensor
 
     def __call__(self, latent: Tensor) -> Tensor:
-        blocks = F.conv2d(_padded(latent), self.weight, self.bias)
+        blocks = F.conv2d(_padded(latent, self.weight.shape[-1]), self.weight, self.bias)
         return F.pixel_shuffle(blocks, math.isqrt(len(self.bias)))[:, 0]
 
     @torch.inference_mode(False)  # autograd refuses to save inference tensors
@@ -34,20 +34,21 @@ def fit_linear_decoder(
     encode: Callable[[Tensor], Tensor], channels: int, factor: int
 ) -> LinearDecoder:
     """Fit a VAE that shrinks pictures by `factor`, on one synthetic picture: a single encode."""
-    unknowns = channels * PATCH**2
-    picture = _dead_leaves(factor * max(32, math.isqrt(6 * unknowns)))
-    patches = F.unfold(_padded(encode(picture)), PATCH)[0].T
+    patch = 3 if factor <= FINE else 1
+    unknowns = channels * patch**2
+    picture = _dead_leaves(factor * max(256 // factor, math.isqrt(6 * unknowns)))
+    patches = F.unfold(_padded(encode(picture), patch), patch)[0].T
     pixels = F.pixel_unshuffle(grey(picture)[:, None], factor)[0].flatten(1).T
     centred = patches - patches.mean(0)
     gram = centred.T @ centred
     ridge = 1e-3 * gram.diagonal().mean() * torch.eye(unknowns)
     weight = torch.linalg.solve(gram + ridge, centred.T @ pixels)
     bias = pixels.mean(0) - patches.mean(0) @ weight
-    return LinearDecoder(weight.T.reshape(-1, channels, PATCH, PATCH).contiguous(), bias)
+    return LinearDecoder(weight.T.reshape(-1, channels, patch, patch).contiguous(), bias)
 
 
-def _padded(latent: Tensor) -> Tensor:
-    return F.pad(latent, (PATCH // 2,) * 4, mode="replicate")
+def _padded(latent: Tensor, patch: int) -> Tensor:
+    return F.pad(latent, (patch // 2,) * 4, mode="replicate")
 
 
 def _dead_leaves(side: int) -> Tensor:

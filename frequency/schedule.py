@@ -56,10 +56,20 @@ def nearest(sigmas: Sequence[float], sigma: float) -> int:
     return min(range(len(sigmas)), key=lambda i: abs(sigmas[i] - sigma))
 
 
-def steps_within(sigmas: Sequence[float], high: float, low: float) -> list[tuple[float, float]]:
-    """The steps (from, to) of a falling schedule that overlap the noise levels from high to low.
+def step_at(sigmas: Sequence[float], sigma: float) -> int:
+    """The step of a falling schedule during which the model is asked about this sigma."""
+    return sum(sigma <= end * (1 + TOLERANCE) for end in sigmas[1:])
+
+
+def steps_within(sigmas: Sequence[float], high: float, low: float) -> list[float]:
+    """For each step of a falling schedule, 1 if it overlaps the levels from high to low, else 0.
 
     Overlap, not containment: a narrow window then still holds a step of a four-step schedule.
     """
     high, low = high * (1 - TOLERANCE), low * (1 + TOLERANCE)
-    return [(start, end) for start, end in pairwise(sigmas) if start > low and end < high]
+    return [float(start > low and end < high) for start, end in pairwise(sigmas)]
+
+
+def shares_above(sigmas: Sequence[float], low: float) -> list[float]:
+    """For each step of a falling schedule, the share of it that lies above a level."""
+    return [min(max((start - low) / (start - end), 0.0), 1.0) for start, end in pairwise(sigmas)]

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import neg
 
@@ -48,3 +49,22 @@ class Trajectory:
     def _comfy_cache_tensors(self) -> tuple[Tensor | None, ...]:
         """Lets ComfyUI's cache weigh the trajectory when memory runs short."""
         return self.source, self.noises, self.denoised
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """All that one reading of a source yields. Like a trajectory, it rests on the CPU.
+
+    Attributes:
+        trajectory: Its predictions are those that the network makes under the injection.
+        levels: The sigmas at which features were captured.
+        features: For each of those levels, a map for each block.
+    """
+
+    trajectory: Trajectory
+    levels: tuple[float, ...] = ()
+    features: tuple[Mapping[int, Tensor], ...] = ()
+
+    def _comfy_cache_tensors(self) -> tuple[Tensor | None, ...]:
+        maps = (f for level in self.features for f in level.values())
+        return *self.trajectory._comfy_cache_tensors(), *maps

@@ -1,4 +1,4 @@
-"""Schemas, validation and wiring. ComfyUI's internals are in `host`."""
+"""One module for each kind of node. The folders hold what they share."""
 
 from comfy_api.latest import ComfyExtension, io
 
@@ -6,6 +6,7 @@ from .alignment import AlignmentGuidance
 from .files import LoadTrajectory, SaveTrajectory
 from .injection import ConvInjectionPatch
 from .inversion import DDIMInversion, DDPMInversion
+from .look import LookGuidance
 from .preview import BandPreview
 from .substitution import BandSubstitute, LowFreqAdaINSampler
 from .translate import Translate
@@ -21,6 +22,7 @@ class FrequencyExtension(ComfyExtension):
             LowFreqAdaINSampler,
             AlignmentGuidance,
             ConvInjectionPatch,
+            LookGuidance,
             BandPreview,
             SaveTrajectory,
             LoadTrajectory,

@@ -1,17 +1,17 @@
 """The node that pulls each prediction towards the source's edges."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..frequency.alignment import align, edge_mask, grey, step_share
+from ..frequency.alignment import edge_mask, grey
 from ..frequency.bands import EDGE_RADIUS
-from .guidance import Guidance, check_canvas, guidance_inputs
-from .host.model import Model, noise_schedule, to_model_space, to_vae_space
-from .host.patches import edit_predictions, reserve_memory
-from .host.samplers import Edit, Run
+from ..frequency.masks import vae_crop
+from .host.model import Model, noise_schedule
+from .host.patches import reserve_memory
 from .host.vae import (
     VAE,
     check_differentiable,
@@ -20,8 +20,12 @@ from .host.vae import (
     linear_decoder,
     shrink_factor,
 )
-from .inputs.pictures import check_picture, vae_crop
-from .inputs.widgets import CATEGORY, advanced, threshold_input
+from .inputs.pictures import check_not_flat, check_picture, check_vae, in_colour
+from .inputs.widgets import advanced, extent_inputs, schema, threshold_input
+from .pipeline.extent import Extent
+from .pipeline.guides import ALIGNMENT_SCALE, Alignment
+from .pipeline.memo import remembering
+from .pipeline.read import encoded
 
 LINEAR, EXACT = "linear", "exact"
 MAGNITUDE, POSITIVE = "magnitude", "positive"
@@ -30,10 +34,10 @@ MAGNITUDE, POSITIVE = "magnitude", "positive"
 class AlignmentGuidance(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FGD",
             node_id="HFAlignmentGuidance",
             display_name="HF Alignment Guidance",
-            category=CATEGORY,
             description="FGD structure: pulls the picture towards the source along its edges.",
             inputs=[
                 io.Model.Input("model", tooltip="The model to guide."),
@@ -41,7 +45,7 @@ class AlignmentGuidance(io.ComfyNode):
                 io.Image.Input("image", tooltip="The source picture, at the size being sampled."),
                 io.Float.Input(
                     "scale",
-                    default=0.4,
+                    default=ALIGNMENT_SCALE,
                     min=0.0,
                     max=2.0,
                     step=0.05,
@@ -70,7 +74,7 @@ class AlignmentGuidance(io.ComfyNode):
                         tooltip="'positive', the paper's printed rule, selects half a picture.",
                     )
                 ),
-                *guidance_inputs(end_percent=1.0),
+                *extent_inputs(end_percent=1.0),
             ],
             outputs=[io.Model.Output()],
         )
@@ -87,35 +91,21 @@ class AlignmentGuidance(io.ComfyNode):
         edges: str,
         **settings: Any,
     ) -> io.NodeOutput:
-        guidance = Guidance(**settings)
-        if not guidance.strength or not scale:
+        extent = Extent.of_widgets(**settings)
+        if not extent.strength or not scale:
             return io.NodeOutput(model)
-        factor = shrink_factor(vae)
-        check_picture(image, factor)
-        target = grey(vae_crop(image, factor)).cpu()
-        mask = edge_mask(target, radius, signed=edges == POSITIVE)
+        check_vae(vae, model)
+        check_picture(image, shrink_factor(vae))
+        image = vae_crop(in_colour(image), shrink_factor(vae))[..., :3].cpu()
+        check_not_flat(image)
+        mask = edge_mask(grey(image), radius, signed=edges == POSITIVE)
         if not mask.any():
-            raise ValueError(
-                "image has no edges to align with. Use a picture with some detail, or guidance "
-                "that keeps something other than its structure."
-            )
+            raise ValueError("image has no edges as fine as radius. Lower radius.")
         if decoder == EXACT:
             check_differentiable(vae)
             model = reserve_memory(model, partial(exact_decoder_bytes, vae))
         make_decoder = partial(exact_decoder, vae) if decoder == EXACT else linear_decoder(vae).to
-
-        def plan(run: Run) -> Edit:
-            one_frame = [1] * (len(run.shape) - 4)
-            size = [side // factor for side in target.shape[1:]]
-            check_canvas("image", [len(target), vae.latent_channels, *one_frame, *size], run)
-            reference = make_decoder(run.device), target.to(run.device), mask.to(run.device)
-            schedule = noise_schedule(run.model)
-
-            def edit(denoised: Tensor, sigma: float) -> Tensor:
-                latent = to_vae_space(run.model, denoised).flatten(1, -3)
-                aligned = align(latent, *reference, step_share(scale, schedule.ratio(sigma)))
-                return to_model_space(run.model, aligned.reshape(denoised.shape))
-
-            return guidance.confine(edit, run)
-
-        return io.NodeOutput(edit_predictions(model, plan))
+        with remembering() as memo:
+            source = encoded(memo, model, vae, image)
+        extent = replace(extent, spares_last=noise_schedule(model).flow)
+        return io.NodeOutput(Alignment(source, mask, make_decoder, extent, scale).patch(model))

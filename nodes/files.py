@@ -11,7 +11,7 @@ from ..frequency import storage
 from ..frequency.trajectory import Trajectory
 from .host.graph import trajectory_folder
 from .inputs.widgets import CATEGORY, trajectory_input
-from .replay import replay_outputs, replay_values
+from .pipeline.replay import replay_outputs, replay_values
 
 SUFFIX = ".safetensors"
 PLAIN_NAME = re.compile(r"\w[\w .,()-]{0,59}")

@@ -1,23 +1,32 @@
-"""The node that puts the high frequencies of the source's UNet features into sampling."""
+"""The node that puts the high frequencies of the source's features into sampling."""
 
 import re
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-import torch.nn.functional as F
+import torch
 from comfy_api.latest import io
-from torch import Tensor
 
-from ..frequency.bands import FEATURE_SIDE, INJECTION_RADIUS, Band, substitute
-from ..frequency.schedule import nearest
-from ..frequency.trajectory import Trajectory
-from .guidance import Guidance, check_model, check_run, guidance_inputs
-from .host.evaluation import Conditioning, capture_features
+from ..frequency.bands import INJECTION_RADIUS
+from ..frequency.trajectory import Reference, Trajectory
+from .host.capture import model_sites
+from .host.graph import Progress
 from .host.model import Model, scheduled_sigmas
-from .host.patches import edit_features
-from .host.samplers import Edit, Run
-from .host.unet import check_hookable, decoder_blocks, default_blocks
-from .inputs.widgets import CATEGORY, STEPS, advanced, threshold_input, trajectory_input
+from .host.prompts import Conditioning, Prompt
+from .host.sites import Sites
+from .inputs.widgets import (
+    STEPS,
+    advanced,
+    extent_inputs,
+    schema,
+    threshold_input,
+    trajectory_input,
+)
+from .pipeline.extent import Extent
+from .pipeline.fit import check_model
+from .pipeline.guides import Injection, check_injectable, injected_band
+from .pipeline.memo import remembering
+from .pipeline.read import Reader, check_captured, donor_level, features_key
 
 AUTO = "auto"
 
@@ -25,13 +34,15 @@ AUTO = "auto"
 class ConvInjectionPatch(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FGD",
             node_id="HFConvInjectionPatch",
             display_name="HF Conv Injection Patch",
-            category=CATEGORY,
-            description="FGD structure: keeps the source's layout through the UNet's features.",
+            description="FGD structure: keeps the source's layout through the network's features.",
             inputs=[
-                io.Model.Input("model", tooltip="A UNet model: SD1.5, SD2 or SDXL."),
+                io.Model.Input(
+                    "model", tooltip="A UNet such as SDXL, or a transformer such as Flux."
+                ),
                 trajectory_input(),
                 io.Conditioning.Input(
                     "conditioning", tooltip="Describes the source. It may be empty."
@@ -46,11 +57,11 @@ class ConvInjectionPatch(io.ComfyNode):
                     io.String.Input(
                         "blocks",
                         default=AUTO,
-                        tooltip="Decoder blocks, counted from 0, such as '4, 7'. "
-                        "'auto' is 3, 4 on SD1.5 and SD2, and 0, 1 on SDXL.",
+                        tooltip="Counted from 0, such as '4, 7' or '13-19': a UNet's decoder "
+                        "blocks, or all of a transformer's.",
                     )
                 ),
-                *guidance_inputs(end_percent=1.0),
+                *extent_inputs(end_percent=1.0),
             ],
             outputs=[io.Model.Output()],
         )
@@ -65,46 +76,72 @@ class ConvInjectionPatch(io.ComfyNode):
         blocks: str,
         **settings: Any,
     ) -> io.NodeOutput:
-        guidance, band = Guidance(**settings), Band("fft", FEATURE_SIDE, above=radius)
-        if not guidance.strength:
+        extent = Extent.of_widgets(**settings)
+        if not extent.strength:
             return io.NodeOutput(model)
-        check_hookable(model)
+        check_injectable(model, trajectory.source.shape)
         check_model(trajectory, model)
-        chosen, sigmas = _parse_blocks(blocks, model), _capture_levels(model, trajectory, guidance)
-        features = capture_features(model, conditioning, trajectory, sigmas, chosen)
-        if not any(band.mask(*f.shape[-2:]).any() for f in features[0].values()):
-            raise ValueError("radius is above every frequency of these features. Lower it.")
-
-        def inject(block: int, h: Tensor, sigma: float) -> Tensor:
-            reference = features[nearest(sigmas, sigma)][block].to(h.device, non_blocking=True)
-            if reference.shape[-2:] != h.shape[-2:]:  # a later patch shrinks the maps
-                reference = F.interpolate(reference.float(), h.shape[-2:], mode="bilinear")
-            return substitute(h, reference, band)
-
-        def plan(run: Run) -> dict[int, Edit]:
-            check_run(trajectory, run)
-            return {block: guidance.confine(partial(inject, block), run) for block in chosen}
-
-        return io.NodeOutput(edit_features(model, plan))
-
-
-def _parse_blocks(text: str, model: Model) -> list[int]:
-    if text.strip().lower() in (AUTO, ""):
-        return default_blocks(model)
-    count, words = decoder_blocks(model), set(re.findall(r"[^\s,;]+", text))
-    if not words or not words <= {str(block) for block in range(count)}:
-        raise ValueError(
-            f"blocks is '{text[:40]}'. Write 'auto', or numbers from 0 to {count - 1} with commas."
+        sites, sigmas = model_sites(model), _schedule(model, trajectory)
+        chosen, extent = (
+            _parse_blocks(blocks, sites),
+            replace(extent, spares_last=bool(sites.patch)),
         )
-    return sorted(map(int, words))
+        if not any(extent.weights(model, sigmas)):
+            raise ValueError(extent.missed(sigmas))
+        reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, len(sigmas) - 1))
+        if sites.patch and trajectory.denoised is not None:
+            reference = _reread(reader, trajectory, chosen, radius, extent)
+        else:
+            levels = [donor_level(sigmas[:-1], trajectory)] if sites.patch else sigmas[:-1]
+            with remembering() as memo:
+                key = features_key(trajectory, conditioning, chosen)
+                reference = memo.get(
+                    model, key, lambda: _capture(reader, trajectory, chosen, levels)
+                )
+        band = injected_band(model, radius)
+        if not any(band.mask(*f.shape[-2:]).any() for f in reference.features[0].values()):
+            raise ValueError("radius is above every frequency of these features. Lower it.")
+        return io.NodeOutput(Injection(reference, radius, extent).patch(model))
 
 
-def _capture_levels(model: Model, trajectory: Trajectory, guidance: Guidance) -> list[float]:
+def _parse_blocks(text: str, sites: Sites) -> tuple[int, ...]:
+    if text.strip().lower() in (AUTO, ""):
+        return sites.default
+    numbers = {str(block): block for block in range(sites.count)}
+    words = re.findall(r"[^\s,;]+", re.sub(r" ?- ?", "-", text))
+    spans = [[numbers.get(end, -1) for end in word.split("-", 1)] for word in words]
+    if not spans or not all(0 <= span[0] <= span[-1] for span in spans):
+        raise ValueError(
+            f"blocks is '{text[:40]}'. Write 'auto', or numbers from 0 to {sites.count - 1} with "
+            "commas, or a range such as 1-3."
+        )
+    return tuple(sorted({block for span in spans for block in range(span[0], span[-1] + 1)}))
+
+
+def _schedule(model: Model, trajectory: Trajectory) -> list[float]:
     """A replay's own levels. A DDIM trajectory holds at any, so it gets KSampler's default."""
     if trajectory.denoised is None:
-        sigmas = scheduled_sigmas(model, "simple", STEPS)
-    else:
-        sigmas = [*trajectory.sigmas, 0.0]
-    if not (steps := guidance.steps(model, sigmas)):
-        raise ValueError(guidance.missed(sigmas))
-    return [sigma for sigma, _ in steps]
+        return scheduled_sigmas(model, "simple", STEPS)
+    return [*trajectory.sigmas, 0.0]
+
+
+def _capture(
+    reader: Reader, trajectory: Trajectory, blocks: tuple[int, ...], levels: list[float]
+) -> Reference:
+    _, features = reader.capture(trajectory, levels, blocks)
+    check_captured(features)
+    return Reference(trajectory, tuple(levels), features)
+
+
+def _reread(
+    reader: Reader, trajectory: Trajectory, blocks: tuple[int, ...], radius: float, extent: Extent
+) -> Reference:
+    """The reference, with the inversion's predictions moved by what the injection adds to them."""
+    reference = reader.record_injected(trajectory, blocks, radius, extent)
+    recorded, injected = trajectory.denoised, reference.trajectory.denoised
+    assert recorded is not None and injected is not None
+    donor = trajectory.sigmas.index(reference.levels[0])
+    if torch.dist(recorded[donor], injected[donor]) < 1e-2 * recorded[donor].norm():
+        return reference
+    plain, _ = reader.capture(trajectory, trajectory.sigmas, ())  # another prompt or cfg inverted
+    return replace(reference, trajectory=replace(trajectory, denoised=recorded + injected - plain))

@@ -1,39 +1,36 @@
 """The two inversion nodes."""
 
-import math
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any
 
-import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..frequency.inversion import ddim_invert, ddpm_invert, draw_noises, logarithmic_sigmas
-from ..frequency.limits import MAX_STEPS, check_bytes
+from ..frequency.inversion import logarithmic_sigmas
+from ..frequency.limits import MAX_STEPS
 from ..frequency.trajectory import Trajectory
-from .host.evaluation import Conditioning, Prompt, evaluate, levels_at_once
-from .host.model import (
-    SCHEDULERS,
-    Model,
-    latent_format,
-    latent_layout,
-    noise_schedule,
-    scheduled_sigmas,
-    to_model_space,
-)
-from .inputs.pictures import check_finite
+from .host.capture import model_sites, obstacle
+from .host.graph import Progress
+from .host.model import SCHEDULERS, Model, noise_schedule, scheduled_sigmas
+from .host.prompts import Conditioning, Prompt
+from .inputs.pictures import picture_latent
+from .inputs.sigmas import noise_levels
 from .inputs.widgets import (
-    CATEGORY,
     STEPS,
     TrajectoryType,
     advanced,
     cfg_input,
+    check_widgets,
     fraction_input,
+    schema,
     seed_input,
 )
-from .replay import replay_outputs, replay_values
+from .pipeline.memo import remembering
+from .pipeline.read import TRACE_STEPS, Reader, check_size, features_key, noised
+from .pipeline.replay import replay_outputs, replay_values
 
+SPARE_AREA = 2**20  # latent pixels, over all levels, whose features are kept unasked
+SMALLER = "Use fewer steps, or a smaller latent or batch."
 SECOND_ORDER, EULER = "second order", "euler"
 
 
@@ -47,17 +44,17 @@ def _source_inputs() -> list[io.Input]:
 class DDIMInversion(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FBSDiff",
             node_id="FrequencyDDIMInversion",
             display_name="DDIM Inversion",
-            category=CATEGORY,
             description="Traces a picture back to the noise that would produce it, for FBSDiff.",
             inputs=[
                 *_source_inputs(),
                 io.Conditioning.Input("conditioning", tooltip="An empty prompt, as in the paper."),
                 io.Int.Input(
                     "steps",
-                    default=12,
+                    default=TRACE_STEPS,
                     min=1,
                     max=MAX_STEPS,
                     tooltip="One model evaluation each. 20 second-order steps reconstruct as well "
@@ -84,30 +81,24 @@ class DDIMInversion(io.ComfyNode):
         steps: int,
         method: str,
     ) -> io.NodeOutput:
-        source, schedule = _source(model, latent, steps, tensors_per_step=1), noise_schedule(model)
-        second_order = method == SECOND_ORDER
+        check_widgets(cls, {"steps": steps, "method": method})
+        check_size(latent["samples"].shape, steps, SMALLER)
+        samples, second_order = picture_latent(latent, model), method == SECOND_ORDER
         if second_order:
-            sigmas = logarithmic_sigmas(schedule, steps)
+            levels = logarithmic_sigmas(noise_schedule(model), steps)
         else:
-            sigmas = _levels(scheduled_sigmas(model, "simple", steps))
-        noises = evaluate(
-            model,
-            Prompt(conditioning, conditioning),
-            source,
-            sigmas,
-            lambda denoise: ddim_invert(denoise, source, schedule, sigmas, second_order),
-        )
-        check_finite("model's output", noises)
-        return io.NodeOutput(Trajectory(latent_format(model), schedule, source, sigmas, noises))
+            levels = noise_levels(scheduled_sigmas(model, "simple", steps))
+        reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, len(levels)))
+        return io.NodeOutput(reader.trace(samples, levels, second_order))
 
 
 class DDPMInversion(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FGD",
             node_id="FrequencyDDPMInversion",
             display_name="DDPM Inversion",
-            category=CATEGORY,
             description="Records the noise that makes the model draw a picture, for FGD. "
             "Its sampler replays that noise under a new prompt.",
             inputs=[
@@ -153,62 +144,28 @@ class DDPMInversion(io.ComfyNode):
         seed: int,
         sigmas: Tensor | None = None,
     ) -> io.NodeOutput:
+        check_widgets(cls, {"steps": steps, "cfg": cfg, "denoise": denoise, "seed": seed})
         if sigmas is None:
-            _check_steps("steps", steps)
-            levels = _levels(scheduled_sigmas(model, scheduler, steps, denoise))
+            levels = noise_levels(scheduled_sigmas(model, scheduler, steps, denoise))
         else:
-            _check_steps("sigmas", len(sigmas) - 1)
-            levels = _levels(sigmas.float().tolist())
-        source = _source(model, latent, len(levels), tensors_per_step=2)
-        noises = draw_noises(
-            source, len(levels), seed, latent.get("batch_index", range(len(source)))
-        )
-        noised = Trajectory(latent_format(model), noise_schedule(model), source, levels, noises)
-        prompt = Prompt(positive, negative, cfg)
-        denoised = evaluate(
-            model,
-            prompt,
-            source,
-            levels,
-            lambda denoiser: ddpm_invert(denoiser, noised, levels_at_once(model, prompt, source)),
-        )
-        check_finite("model's output", denoised)
-        return io.NodeOutput(*replay_values(replace(noised, denoised=denoised)))
+            levels = noise_levels(sigmas.float().tolist())
+        check_size(latent["samples"].shape, 2 * len(levels), SMALLER)
+        samples = picture_latent(latent, model)
+        path = noised(model, samples, levels, seed, latent.get("batch_index", range(len(samples))))
+        blocks = _likely_blocks(model, path) if cfg == 1 else ()
+        reader = Reader(model, Prompt(positive, negative, cfg), Progress(model, len(levels)))
+        reference = reader.record(path, blocks)
+        if all(reference.features):
+            with remembering() as memo:
+                memo.get(
+                    model, features_key(reference.trajectory, positive, blocks), lambda: reference
+                )
+        return io.NodeOutput(*replay_values(reference.trajectory))
 
 
-def _source(model: Model, latent: dict[str, Any], steps: int, tensors_per_step: int) -> Tensor:
-    """The LATENT input, checked, in the model's space."""
-    samples, (channels, axes) = latent["samples"], latent_layout(model)
-    remedy = "Connect a picture encoded by this model's VAE."
-    if samples.is_nested or samples.ndim < 4:
-        raise ValueError(f"latent holds audio or several streams, not a picture. {remedy}")
-    if axes == 3 and samples.ndim == 4:
-        samples = samples.unsqueeze(2)
-    if (samples.shape[1], samples.ndim - 2) != (channels, axes):
-        raise ValueError(
-            f"latent has shape {list(samples.shape)}, but the model takes {channels} channels "
-            f"on {axes} axes. {remedy}"
-        )
-    _check_steps("steps", steps)
-    size = 4 * samples.numel() * (1 + steps * tensors_per_step)
-    check_bytes(size, "The trajectory", "Use fewer steps, or a smaller latent or batch.")
-    check_finite("latent", samples)
-    if not samples.any():
-        raise ValueError(f"latent is empty. {remedy}")
-    return to_model_space(model, samples.to("cpu", torch.float32, copy=True))
-
-
-def _check_steps(name: str, steps: int) -> None:
-    if not 1 <= steps <= MAX_STEPS:
-        raise ValueError(f"{name} asks for {max(steps, 0)} steps. Use 1 to {MAX_STEPS}.")
-
-
-def _levels(sigmas: list[float]) -> tuple[float, ...]:
-    """The distinct positive levels of a schedule."""
-    falling = all(math.inf > high >= low for high, low in pairwise(sigmas))
-    if not falling or sigmas[0] <= 0 or sigmas[-1] != 0:
-        raise ValueError(
-            "sigmas must fall to 0. Connect a scheduler's whole output, unflipped; to sample in "
-            "stages, split the sigmas that this node puts out."
-        )
-    return tuple(sigma for sigma in dict.fromkeys(sigmas) if sigma)
+def _likely_blocks(model: Model, path: Trajectory) -> Sequence[int]:
+    """The blocks for which HF Conv Injection Patch would repeat these very passes."""
+    if obstacle(model, path.source.shape) or path.noises[:, :, 0].numel() > SPARE_AREA:
+        return ()
+    sites = model_sites(model)
+    return () if sites.patch else sites.default

@@ -4,25 +4,26 @@ from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
-from torch import Tensor
 
-from ..frequency.bands import FBSDIFF_BANDS, LATENT_SIDE, STYLE_RADIUS, Band, substitute
+from ..frequency.bands import FBSDIFF_BANDS, STYLE_RADIUS
 from ..frequency.colour import adain, match_covariance
 from ..frequency.trajectory import Trajectory
-from .guidance import Guidance, check_model, check_run, guidance_inputs
-from .host.model import Model, percent_to_sigma
-from .host.patches import edit_latents
-from .host.samplers import Edit, Run, Sampler, editing
+from .host.editing import Sampler, editing
+from .host.model import Model
 from .inputs.widgets import (
-    CATEGORY,
     CUSTOM,
     advanced,
     custom_band_inputs,
     dct_band,
+    extent_inputs,
     fraction_input,
+    schema,
     threshold_input,
     trajectory_input,
 )
+from .pipeline.extent import Extent, Percents
+from .pipeline.fit import check_model
+from .pipeline.guides import Style, Substitution
 
 STATISTICS = {"covariance": match_covariance, "per channel": adain}
 
@@ -30,10 +31,10 @@ STATISTICS = {"covariance": match_covariance, "per channel": adain}
 class BandSubstitute(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FBSDiff",
             node_id="FrequencyBandSubstitute",
             display_name="Frequency Band Substitute",
-            category=CATEGORY,
             description="FBSDiff: keeps one frequency band of the source while any KSampler runs.",
             inputs=[
                 io.Model.Input("model", tooltip="The model to guide."),
@@ -45,7 +46,7 @@ class BandSubstitute(io.ComfyNode):
                     tooltip="low keeps appearance, mid keeps layout, high keeps contours.",
                 ),
                 *custom_band_inputs(),
-                *guidance_inputs(end_percent=0.56),  # the paper guides 28 of its 50 steps
+                *extent_inputs(end_percent=0.56),  # the paper guides 28 of its 50 steps
             ],
             outputs=[io.Model.Output()],
         )
@@ -60,33 +61,21 @@ class BandSubstitute(io.ComfyNode):
         up_to: float,
         **settings: Any,
     ) -> io.NodeOutput:
-        guidance, kept = Guidance(**settings), dct_band(band, above, up_to)
-        if not guidance.strength:
+        extent, kept = Extent.of_widgets(**settings), dct_band(band, above, up_to)
+        if not extent.strength:
             return io.NodeOutput(model)
         check_model(trajectory, model)
-
-        def edit(x: Tensor, sigma: float) -> Tensor:
-            return substitute(x, trajectory.at(sigma).to(x.device), kept)
-
-        def plan(run: Run) -> Edit:
-            check_run(trajectory, run)
-            if not kept.mask(*run.shape[-2:]).any():
-                raise ValueError(
-                    "above and up_to enclose no frequency of a latent this small. "
-                    "Widen the band, or use a larger picture."
-                )
-            return guidance.confine(edit, run)
-
-        return io.NodeOutput(edit_latents(model, plan))
+        return io.NodeOutput(Substitution(trajectory, kept, extent).patch(model))
 
 
 class LowFreqAdaINSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FGD",
+            "style transfer",
             node_id="LowFreqAdaINSampler",
             display_name="Low-Frequency AdaIN Sampler",
-            category=CATEGORY,
             description="FGD style: keeps the source's lowest frequencies and its colours.",
             inputs=[
                 trajectory_input(),
@@ -114,7 +103,7 @@ class LowFreqAdaINSampler(io.ComfyNode):
                         "The paper's 1 leaves cloudy backdrops; 0 guides colours alone.",
                     )
                 ),
-                *guidance_inputs(end_percent=1.0),
+                *extent_inputs(end_percent=1.0),
             ],
             outputs=[io.Sampler.Output()],
         )
@@ -130,27 +119,16 @@ class LowFreqAdaINSampler(io.ComfyNode):
         band_end_percent: float,
         **settings: Any,
     ) -> io.NodeOutput:
-        guidance, band = Guidance(**settings), Band("fft", LATENT_SIDE, up_to=radius)
-        if not guidance.strength:
+        extent, start = Extent.of_widgets(**settings), settings["start_percent"]
+        if not extent.strength:
             return io.NodeOutput(sampler)
-        if not adain and band_end_percent <= guidance.start_percent:
+        if not adain and band_end_percent <= start:
             raise ValueError(
                 "adain is 0 and band_end_percent is not past start_percent, so nothing is guided. "
                 "Raise one of them, or set strength to 0."
             )
+        band_window = Percents(start, min(settings["end_percent"], band_end_percent))
         if not adain:  # only the band acts, so a run must reach into the band's window
-            guidance = replace(guidance, end_percent=min(guidance.end_percent, band_end_percent))
-
-        def plan(run: Run) -> Edit:
-            check_run(trajectory, run)
-            band_end = percent_to_sigma(run.model, band_end_percent)
-
-            def edit(x: Tensor, sigma: float) -> Tensor:
-                reference = trajectory.at(sigma).to(x.device)
-                if sigma > band_end:
-                    x = substitute(x, reference, band)
-                return x.lerp(STATISTICS[statistics](x, reference), adain)
-
-            return guidance.confine(edit, run)
-
-        return io.NodeOutput(editing(sampler, plan))
+            extent = replace(extent, window=band_window)
+        style = Style(trajectory, extent, band_window, radius, adain, STATISTICS[statistics])
+        return io.NodeOutput(editing(sampler, style.prepare))

@@ -1,20 +1,42 @@
-"""Node expansion, and the host's folder for trajectories."""
+"""The running node: its identity, what it shows in the editor, and its folder for trajectories."""
 
+import logging
 from pathlib import Path
-from typing import Any
 
 import folder_paths
-from comfy_execution.graph_utils import GraphBuilder
+import latent_preview
+import server
+from comfy_execution.utils import get_executing_context
+from torch import Tensor
 
-__all__ = ["GraphBuilder", "Link", "incoming_links", "trajectory_folder"]
+from .model import Model
 
-Link = list[Any]
-"""A node's id and the number of one of its outputs."""
+logger = logging.getLogger(__name__)
 
 
-def incoming_links(hidden: Any) -> dict[str, Link]:
-    """Where the running node's inputs come from. The host caches by links, never by tensors."""
-    return dict(hidden.dynprompt.get_node(hidden.unique_id)["inputs"])
+class Progress:
+    """The node's bar, with previews. `done` of its `total` steps belong to earlier work."""
+
+    def __init__(self, model: Model, total: int, done: int = 0) -> None:
+        self.total, self.done = total, done
+        self._report = latent_preview.prepare_callback(model, total)
+
+    def advance(self, steps: int, denoised: Tensor) -> None:
+        self.done += steps
+        self._report(self.done - 1, denoised, None, self.total)
+
+
+def running_node() -> str | None:
+    """Its id. None when a node is called from Python, outside any graph."""
+    context = get_executing_context()
+    return context and context.node_id
+
+
+def say(text: str) -> None:
+    """Show a remark on the running node."""
+    logger.info(text)
+    if node := running_node():
+        server.PromptServer.instance.send_progress_text(text, node)
 
 
 def trajectory_folder() -> Path:

@@ -12,6 +12,10 @@ from ...frequency.schedule import NoiseSchedule
 Model: TypeAlias = comfy.model_patcher.ModelPatcher
 SCHEDULERS: list[str] = comfy.samplers.SCHEDULER_NAMES
 
+# In 0.3.75, latent formats do not state their factor.
+FACTORS = {"ChromaRadiance": 1, "Flux2": 16, "Wan22": 16, "HunyuanVideo15": 16}
+FACTORS |= {"HunyuanImage21": 32, "LTXV": 32}
+
 
 def noise_schedule(model: Model) -> NoiseSchedule:
     sampling = model.get_model_object("model_sampling")
@@ -44,6 +48,19 @@ def latent_layout(model: Model) -> tuple[int, int]:
     """The channels of the model's latents, and how many axes follow them."""
     space = model.get_model_object("latent_format")
     return space.latent_channels, space.latent_dimensions
+
+
+def latent_factor(model: Model) -> int:
+    """Picture pixels for each latent pixel, along a side."""
+    space = model.get_model_object("latent_format")
+    return getattr(space, "spacial_downscale_ratio", FACTORS.get(latent_format(model), 8))
+
+
+def native_area(model: Model) -> int:
+    """The pixels of the pictures that the model was trained on."""
+    if latent_format(model) == "SD15":  # SD2's format too, whose v-prediction model is larger
+        return (768 if model.model.model_type.name == "V_PREDICTION" else 512) ** 2
+    return (1328 if type(model.model.model_config).__name__ == "QwenImage" else 1024) ** 2
 
 
 def to_model_space(model: Model, latent: Tensor) -> Tensor:

@@ -1,20 +1,25 @@
-"""MODEL clones that edit the latent, the prediction or the UNet's features during sampling."""
+"""MODEL clones that edit the latent, the prediction or the network's features during sampling."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary, ref
 
 import torch
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
+from .editing import Sampler, editing
 from .model import Model
-from .samplers import Edit, Plan, Run, Sampler, editing
-from .unet import check_hookable, hooked, hooks_ignored
+from .run import KEY, Edit, Plan, Run
+from .sites import hooked
 
-KEY = "frequency_guided_diffusion"
+STEP_CACHES = ("easycache", "lazycache")
 
 Wrapper = Callable[..., Any]
+
+_origins: WeakKeyDictionary[Model, Callable[[], Model]] = WeakKeyDictionary()
 
 
 def edit_latents(model: Model, plan: Plan) -> Model:
@@ -29,46 +34,13 @@ def edit_latents(model: Model, plan: Plan) -> Model:
 
 
 def edit_predictions(model: Model, plan: Plan) -> Model:
-    """Edit the guider's denoised prediction: after CFG, before the noise mask."""
-
-    def around(run: Run, guider: Any, options: dict[str, Any], sample: Callable[[], Any]) -> Any:
-        edit = plan(run)
-
-        def predict(executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-            return edit(executor(x, sigma, *args, **kwargs), float(sigma.flatten()[0]))
-
-        add_wrapper_with_key(WrappersMP.PREDICT_NOISE, KEY, predict, guider.model_options, True)
-        return sample()
-
-    return _around_sampling(model, around)
+    """Edit the picture that each step predicts: after CFG, before the noise mask."""
+    return _during_runs(model, lambda run: _PredictionEditor(run, plan(run)))
 
 
-def edit_features(model: Model, plan: Callable[[Run], dict[int, Edit]]) -> Model:
-    """Edit the residual branches of decoder blocks, as (passes, batch, channels, h, w)."""
-
-    def around(run: Run, guider: Any, options: dict[str, Any], sample: Callable[[], Any]) -> Any:
-        check_hookable(run.model)
-        edits, reached = plan(run), set()
-
-        def apply_model(executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Any:
-            if x.shape[2:] != run.shape[2:]:  # an area prompt's crop, whose offset is not passed on
-                return executor(x, sigma, *args, **kwargs)
-            level = float(sigma.flatten()[0])
-
-            def hook(block: int, features: Tensor) -> Tensor:
-                reached.add(block)
-                return edits[block](features.unflatten(0, (-1, run.shape[0])), level).flatten(0, 1)
-
-            with hooked(executor.class_obj.diffusion_model, list(edits), hook):
-                return executor(x, sigma, *args, **kwargs)
-
-        add_wrapper_with_key(WrappersMP.APPLY_MODEL, KEY, apply_model, options, True)
-        result = sample()
-        if len(run.sigmas) > 1 and reached != set(edits):
-            raise hooks_ignored()
-        return result
-
-    return _around_sampling(model, around)
+def edit_features(model: Model, plan: Callable[[Run], Mapping[int, Edit]]) -> Model:
+    """Edit the features of some blocks, as (passes, batch, channels, ..., h, w)."""
+    return _during_runs(model, lambda run: _FeatureEditor(run, plan(run)))
 
 
 def reserve_memory(model: Model, size: Callable[[Sequence[int]], int]) -> Model:
@@ -78,34 +50,109 @@ def reserve_memory(model: Model, size: Callable[[Sequence[int]], int]) -> Model:
     """
 
     def prepare(executor: Any, patcher: Model, shape: torch.Size, *args: Any, **kwargs: Any) -> Any:
-        extra = math.ceil(size(shape) / patcher.model.memory_required([1, *shape[1:]]))
+        extra = size(shape) / patcher.model.memory_required([1, *shape[1:]])
         return executor(patcher, [shape[0] + extra, *shape[1:]], *args, **kwargs)
 
     return wrapped(model, WrappersMP.PREPARE_SAMPLING, prepare)
 
 
 def wrapped(model: Model, point: str, wrapper: Wrapper) -> Model:
-    model = model.clone()
-    model.add_wrapper_with_key(point, KEY, wrapper)
-    return model
+    clone = model.clone()
+    clone.add_wrapper_with_key(point, KEY, wrapper)
+    _origins[clone] = ref(origin(model))  # a clone keeps its parent alive
+    return clone
 
 
-def unguided(model: Model) -> Model:
-    """The model without this pack's patches: a source is read as it is, wherever it is wired."""
+def origin(model: Model) -> Model:
+    """The MODEL that went into the chain of this pack's nodes from which this one came."""
+    return _origins[model]() if model in _origins else model
+
+
+def for_reading(model: Model) -> Model:
+    """The model without this pack's guidance, wherever it is wired, and skipping no pass."""
     model = model.clone()
+    drop_step_caches(model.wrappers)
     for point in model.wrappers:
         model.remove_wrappers_with_key(point, KEY)
     return model
 
 
-def _around_sampling(
-    model: Model, around: Callable[[Run, Any, dict[str, Any], Callable[[], Any]], Any]
+def drop_step_caches(wrappers: dict[str, dict[str, Any]]) -> None:
+    """They guess a pass from the one before, which only works along a smooth, falling path."""
+    for point, keyed in wrappers.items():
+        wrappers[point] = {key: w for key, w in keyed.items() if key not in STEP_CACHES}
+
+
+def never_reached() -> ValueError:
+    return ValueError(
+        "model never ran the guided part of the network on the whole picture. Remove any node that "
+        "compiles, tiles or replaces the network or its guider, and give one prompt no area."
+    )
+
+
+@dataclass
+class _PredictionEditor:
+    run: Run
+    edit: Edit
+    reached: bool = False
+
+    def install(self, guider: Any) -> None:
+        add_wrapper_with_key(
+            WrappersMP.PREDICT_NOISE, KEY, self.predict, guider.model_options, True
+        )
+
+    def predict(self, executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        self.reached = True
+        with self.run.at(self.run.moment(sigma)) as moment:
+            denoised = executor(x, sigma, *args, **kwargs)
+        picture = denoised + moment.correction
+        return denoised + (self.edit(picture, moment.sigma) - picture)
+
+
+@dataclass
+class _FeatureEditor:
+    run: Run
+    edits: Mapping[int, Edit]
+    seen: set[int] = field(default_factory=set)
+
+    @property
+    def reached(self) -> bool:
+        return self.seen == self.edits.keys()
+
+    def install(self, guider: Any) -> None:
+        add_wrapper_with_key(WrappersMP.APPLY_MODEL, KEY, self.apply_model, self.run.options, True)
+
+    def apply_model(
+        self, executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any
+    ) -> Any:
+        if (
+            x.shape[2:] != self.run.shape[2:]
+        ):  # an area prompt's crop, whose offset is not passed on
+            return executor(x, sigma, *args, **kwargs)
+        hook = partial(self.hook, self.run.moment(sigma).sigma)
+        with hooked(executor.class_obj.diffusion_model, list(self.edits), x.shape, hook):
+            return executor(x, sigma, *args, **kwargs)
+
+    def hook(self, sigma: float, block: int, features: Tensor) -> Tensor:
+        self.seen.add(block)
+        passes = features.unflatten(0, (-1, self.run.shape[0]))
+        edited = self.edits[block](passes, sigma)
+        return features if edited is passes else edited.flatten(0, 1)
+
+
+def _during_runs(
+    model: Model, make_editor: Callable[[Run], _PredictionEditor | _FeatureEditor]
 ) -> Model:
-    """Call `around` once the model is loaded. The options it gets are that run's own copies."""
+    """Install an editor once the model is loaded, on options that are that run's own copies."""
 
     def sampler_sample(executor: Any, *args: Any, **kwargs: Any) -> Any:
-        guider, sigmas, extra_args, _, noise = args[:5]
-        run = Run(guider.model_patcher, sigmas.tolist(), noise.shape, noise.device, not noise.any())
-        return around(run, guider, extra_args["model_options"], lambda: executor(*args, **kwargs))
+        guider, sigmas, extra_args, _, noise, _, noise_mask = args[:7]
+        run = Run.of(guider, noise, noise, sigmas, extra_args | {"denoise_mask": noise_mask})
+        editor = make_editor(run)
+        editor.install(guider)
+        result = executor(*args, **kwargs)
+        if len(run.sigmas) > 1 and not editor.reached:
+            raise never_reached()
+        return result
 
     return wrapped(model, WrappersMP.SAMPLER_SAMPLE, sampler_sample)

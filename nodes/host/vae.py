@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ...frequency.alignment import Decoder, grey
 from ...frequency.lean_backward import FrozenConvolution, Recomputed, largest_tile, tiled
+from ...frequency.limits import check_finite
 from ...frequency.linear_decoder import LinearDecoder, fit_linear_decoder
 
 VAE: TypeAlias = comfy.sd.VAE
@@ -27,19 +28,28 @@ def shrink_factor(vae: VAE) -> int:
     return int(vae.spacial_compression_encode())
 
 
-def reads_batch_as_video(vae: VAE) -> bool:
-    return vae.latent_dim == 3 and not vae.not_video
+def encode(vae: VAE, pictures: Tensor) -> Tensor:
+    """Still pictures to float32 latents on the CPU. A video VAE would take a batch for one clip."""
+    parts = pictures.split(1) if vae.latent_dim == 3 else [pictures]
+    latent = torch.cat([vae.encode(part) for part in parts]).float().cpu()
+    check_finite("vae's output", latent)
+    return latent
+
+
+def decode(vae: VAE, latent: Tensor) -> Tensor:
+    pictures = vae.decode(latent).flatten(0, -4).float().cpu()
+    check_finite("vae's output", pictures)
+    return pictures
 
 
 def linear_decoder(vae: VAE) -> LinearDecoder:
     """The VAE's linear stand-in. The fit depends on nothing else, so it is made once."""
-
-    def encode(picture: Tensor) -> Tensor:
-        latent = vae.encode(picture).float().cpu()
-        return latent[:, :, 0] if latent.ndim == 5 else latent
-
     if vae not in _fitted:
-        _fitted[vae] = fit_linear_decoder(encode, vae.latent_channels, shrink_factor(vae))
+        _fitted[vae] = fit_linear_decoder(
+            lambda picture: encode(vae, picture).flatten(1, -3),
+            vae.latent_channels,
+            shrink_factor(vae),
+        )
     return _fitted[vae]
 
 
@@ -56,13 +66,15 @@ def exact_decoder(vae: VAE, device: torch.device) -> Decoder:
     """The real decoder in float32, unclamped, recomputing each block during the backward pass."""
     with torch.inference_mode(False):
         model = _private_copy(vae.first_stage_model, device)
-    return tiled(lambda latent: (grey(model.decode(latent).movedim(1, -1)) + 1) / 2)
+    return tiled(
+        lambda latent: (grey(model.decode(latent).movedim(1, -1)) + 1) / 2, shrink_factor(vae)
+    )
 
 
 def exact_decoder_bytes(vae: VAE, shape: Sequence[int]) -> int:
     weights = sum(4 * p.numel() for p in vae.first_stage_model.decoder.parameters())
-    pixels = largest_tile(shape[0], shape[-2], shape[-1]) * shrink_factor(vae) ** 2
-    return weights + BYTES_PER_PIXEL * pixels
+    height, width = (side * shrink_factor(vae) for side in shape[-2:])
+    return weights + BYTES_PER_PIXEL * largest_tile(shape[0], height, width)
 
 
 def _private_copy(module: nn.Module, device: torch.device) -> Any:
@@ -81,6 +93,8 @@ def _private_copy(module: nn.Module, device: torch.device) -> Any:
         weight_function=[],
         bias_function=[],
         fused_norm=False,
+        # Split attention slices by free memory, so it may not repeat itself when recomputed.
+        optimized_attention=autoencoder.pytorch_attention,
     )
     if isinstance(twin, nn.Conv2d):
         return FrozenConvolution(twin)

@@ -1,65 +1,103 @@
-"""IMAGE and MASK inputs, lined up with the latent that the VAE makes of them."""
+"""Checks on IMAGE, MASK, VAE and LATENT inputs."""
 
-from collections.abc import Sequence
+from typing import Any
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-BLANK = 0.01  # Load Image reads the alpha of an opaque grey picture as a mask of 1/255
+from ...frequency.alignment import FAINTEST_EDGE
+from ...frequency.limits import check_finite
+from ...frequency.masks import BLANK
+from ..host.model import Model, latent_layout
+from ..host.vae import VAE
+
+PLACEHOLDER = (64, 64)  # the blank mask that Load Image gives for a picture without alpha
 
 
-def check_finite(name: str, tensor: Tensor) -> None:
-    if not tensor.isfinite().all():
+def check_picture(image: Tensor, least: int, name: str = "image") -> None:
+    height, width = image.shape[1:3]
+    if not len(image):
+        raise ValueError(f"{name} is an empty batch. Give it at least one picture.")
+    if min(height, width) < least:
+        raise ValueError(f"{name} is {width}x{height}. Scale it to at least {least} pixels a side.")
+    check_finite(name, image)
+
+
+def check_not_flat(image: Tensor) -> None:
+    colours = image[..., :3]
+    if (colours.amax(1).amax(1) - colours.amin(1).amin(1)).max() <= FAINTEST_EDGE:
         raise ValueError(
-            f"{name} holds NaN or infinite values. Check the node that made it; a VAE or model "
-            "that overflows in fp16 needs bf16 or fp32."
+            "image is one flat colour, so it has no edges or shapes to keep. If it is drawn in "
+            "transparency alone, like a black logo on a clear ground, put it on a background first."
         )
 
 
-def check_picture(image: Tensor, least: int) -> None:
-    height, width = image.shape[1:3]
-    if min(height, width) < least:
-        raise ValueError(f"image is {width}x{height}. Scale it to at least {least} pixels a side.")
-    check_finite("image", image)
+def in_colour(image: Tensor) -> Tensor:
+    """With red, green and blue, and alpha if it has that."""
+    channels = image.shape[-1]
+    return image if channels >= 3 else image[..., [0, 0, 0, 1][: channels + 2]]
 
 
-def check_batch(name: str, items: int, batch: int) -> None:
+def check_batch(name: str, items: int, batch: int, other: str = "the latent") -> None:
     if items not in (1, batch):
         raise ValueError(
-            f"{name} holds {items} pictures but the latent holds {batch}. "
+            f"{name} holds {items} pictures but {other} holds {batch}. "
             "Give one for all, or one for each."
         )
 
 
-def vae_crop(pictures: Tensor, factor: int) -> Tensor:
-    """The centre of (batch, height, width, ...) that a VAE encodes: multiples of its factor."""
-    for axis in (1, 2):
-        size = pictures.shape[axis]
-        pictures = pictures.narrow(axis, size % factor // 2, size - size % factor)
-    return pictures
-
-
-def clean_mask(mask: Tensor | None) -> Tensor | None:
-    """The mask as (batch, height, width) in 0..1, or None if it selects everything.
-
-    Load Image gives zeros for a picture with nothing painted or transparent. That means "no mask".
-    """
+def given_mask(mask: Tensor | None, name: str = "mask") -> Tensor | None:
+    """The mask as (batch, height, width), or None if there is none but Load Image's placeholder."""
     if mask is None:
         return None
-    check_finite("mask", mask)
-    mask = mask.reshape(-1, *mask.shape[-2:]).float().cpu().clamp(0, 1)
-    mask = torch.where(mask.amax((1, 2), keepdim=True) > BLANK, mask, 1.0)
-    return None if mask.min() == 1 else mask
+    if not mask.numel():
+        return mask.new_zeros(1, 1, 1)  # a detector that found nothing
+    check_finite(name, mask)
+    if mask.shape[-2:] == PLACEHOLDER and is_blank(mask):
+        return None
+    return mask.reshape(-1, *mask.shape[-2:])
 
 
-def latent_mask(mask: Tensor, size: Sequence[int]) -> Tensor:
-    """The mask at a latent's size: cropped as the VAE would crop it, or else stretched."""
-    factor = min(mask.shape[1] // size[0], mask.shape[2] // size[1])
-    if factor and [side // factor for side in mask.shape[1:]] == list(size):
-        mask = vae_crop(mask, factor)
-    return resize_mask(mask, size)
+def painted_mask(mask: Tensor | None, name: str = "mask") -> Tensor | None:
+    mask = given_mask(mask, name)
+    if mask is not None and is_blank(mask):
+        raise blank_mask(name)
+    return mask
 
 
-def resize_mask(mask: Tensor, size: Sequence[int]) -> Tensor:
-    return F.interpolate(mask[:, None], tuple(size), mode="area")[:, 0]
+def is_blank(mask: Tensor) -> bool:
+    return bool(mask.amax() <= BLANK)
+
+
+def blank_mask(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is blank, so it selects nothing and nothing would change. Paint an area in the "
+        f"mask editor, or disconnect {name} to use the whole picture."
+    )
+
+
+def check_vae(vae: VAE, model: Model) -> None:
+    made, taken = (vae.latent_channels, vae.latent_dim), latent_layout(model)
+    if made != taken:
+        raise ValueError(
+            "vae makes latents of {} channels on {} axes, but model takes {} on {}. "
+            "Connect the VAE that belongs to this model.".format(*made, *taken)
+        )
+
+
+def picture_latent(latent: dict[str, Any], model: Model) -> Tensor:
+    """The samples of a LATENT that holds an encoded picture."""
+    samples, (channels, axes) = latent["samples"], latent_layout(model)
+    remedy = "Connect a picture encoded by this model's VAE."
+    if samples.is_nested or samples.ndim < 4:
+        raise ValueError(f"latent holds audio or several streams, not a picture. {remedy}")
+    if axes == 3 and samples.ndim == 4:
+        samples = samples.unsqueeze(2)
+    if (samples.shape[1], samples.ndim - 2) != (channels, axes):
+        raise ValueError(
+            f"latent has shape {list(samples.shape)}, but the model takes {channels} channels "
+            f"on {axes} axes. {remedy}"
+        )
+    if not samples.any():
+        raise ValueError(f"latent is empty. {remedy}")
+    check_finite("latent", samples)
+    return samples

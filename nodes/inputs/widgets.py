@@ -1,6 +1,7 @@
 """The parts of a schema that several nodes share."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from comfy_api.latest import io
@@ -13,6 +14,13 @@ CUSTOM = "custom"
 
 TrajectoryType = io.Custom("FREQUENCY_TRAJECTORY")
 AnyInput = TypeVar("AnyInput", bound=io.Input)
+
+
+def schema(*aliases: str, **fields: Any) -> io.Schema:
+    """A node's schema in the pack's category, which search also finds by the aliases."""
+    made = io.Schema(category=CATEGORY, **fields)
+    made.search_aliases = list(aliases)  # 0.3.75 has no argument for it
+    return made
 
 
 def advanced(widget: AnyInput) -> AnyInput:
@@ -47,6 +55,19 @@ def trajectory_input() -> io.Input:
     return TrajectoryType.Input("trajectory", tooltip="The source, from either inversion node.")
 
 
+def extent_inputs(end_percent: float) -> list[io.Input]:
+    """How strongly, when and where a guidance node acts."""
+    clock = "0 is pure noise and 1 the finished picture, whatever the sampler's denoise."
+    return [
+        fraction_input("strength", 1.0, "How much of the change each step takes. 0 is off."),
+        advanced(fraction_input("start_percent", 0.0, f"When guidance begins: {clock}")),
+        fraction_input("end_percent", end_percent, f"When guidance ends: {clock}"),
+        io.Mask.Input(
+            "mask", optional=True, tooltip="Guides only where it is white; grey guides partly."
+        ),
+    ]
+
+
 def custom_band_inputs() -> list[io.Input]:
     unit = "in u + v on a 64x64 latent"
     return [
@@ -78,7 +99,13 @@ def dct_band(band: str, above: float, up_to: float) -> Band:
     return Band("dct", LATENT_SIDE, above or -math.inf, up_to)
 
 
-def defaults(node: type[io.ComfyNode]) -> dict[str, Any]:
-    """The default of each of a node's widgets."""
-    values = {i.id: getattr(i, "default", None) for i in node.define_schema().inputs}
-    return {name: value for name, value in values.items() if value is not None}
+def check_widgets(node: type[io.ComfyNode], values: Mapping[str, Any]) -> None:
+    """The host checks a widget's range and choices, but not those of a value linked into it."""
+    for widget in node.define_schema().inputs:
+        if (value := values.get(widget.id)) is None:
+            continue
+        if widget.io_type in ("INT", "FLOAT") and not widget.min <= value <= widget.max:
+            raise ValueError(f"{widget.id} is {value}. Use {widget.min} to {widget.max}.")
+        if widget.io_type == "COMBO" and value not in widget.options:
+            choices = ", ".join(widget.options)
+            raise ValueError(f"{widget.id} is '{str(value)[:40]}'. Use one of: {choices}.")

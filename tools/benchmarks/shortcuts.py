@@ -8,8 +8,9 @@ from diffusers import UNet2DModel
 from torch import Tensor
 
 from ..host import wired
-from ..shapes.model import real_vae, shapes_model
+from ..shapes.model import shapes_model
 from ..shapes.tasks import HELD_OUT_SEEDS, reshape, restyle
+from ..shapes.vae import real_vae
 from . import literal
 from .measures import edge_error, photographs, psnr
 from .report import estimate, table

@@ -36,6 +36,9 @@ def _start_host() -> Any:
         "differential_diffusion",
         "model_downscale",
         "perpneg",
+        "easycache",
+        "context_windows",
+        "flux",
     ):
         path = COMFYUI / "comfy_extras" / f"nodes_{name}.py"
         asyncio.run(host.load_custom_node(str(path), module_parent="comfy_extras"))
@@ -67,6 +70,9 @@ def defaults(node: str) -> dict[str, Any]:
 @torch.inference_mode()
 def call(node: str, **inputs: Any) -> Any:
     """Run one node as the server would, widgets at their defaults. A lone output comes bare."""
-    result = getattr(NODES[node](), NODES[node].FUNCTION)(**defaults(node) | inputs)
-    outputs = getattr(result, "args", result)
+    kind, inputs = NODES[node], defaults(node) | inputs
+    if lists := getattr(kind, "INPUT_IS_LIST", False):
+        inputs = {name: [value] for name, value in inputs.items()}
+    result = getattr(kind(), kind.FUNCTION)(**inputs)
+    outputs = [output[0] if lists else output for output in getattr(result, "args", result)]
     return outputs[0] if len(outputs) == 1 else outputs

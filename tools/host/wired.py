@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor
 
-from .executor import Executor
 from .inprocess import call
 
 Latent = dict[str, Any]
@@ -65,10 +64,19 @@ class Job:
         inputs = self.sampling() | {"noise_seed": self.seed} | widgets
         return call("SamplerCustom", sampler=sampler, sigmas=sigmas, **inputs)[0]
 
-    def translate(self, executor: Executor, **widgets: Any) -> Latent:
-        inputs = {"model": self.model, "vae": self.vae, "image": self.image, "cfg": self.cfg}
-        inputs |= {"positive": self.positive, "negative": self.empty, "steps": self.steps}
-        return executor.run("FrequencyTranslate", **inputs | {"seed": self.seed} | widgets)[0]
+    def translate(self, **widgets: Any) -> tuple[Latent, Tensor]:
+        return call("FrequencyTranslate", **self.translating() | widgets)
+
+    def look(self, image: Tensor, **widgets: Any) -> Any:
+        inputs = {"model": self.model, "vae": self.vae, "image": image}
+        return call("FrequencyLookGuidance", **inputs | widgets)
+
+    def translating(self) -> dict[str, Any]:
+        """Frequency Translate's inputs, to work at the picture's own size."""
+        pictures = {"model": self.model, "vae": self.vae, "image": self.image}
+        prompts = {"positive": self.positive, "negative": self.empty, "source": self.empty}
+        settings = {"cfg": self.cfg, "steps": self.steps, "seed": self.seed, "max_megapixels": 16.0}
+        return pictures | prompts | settings
 
     def sampling(self) -> dict[str, Any]:
         prompts = {"positive": self.positive, "negative": self.empty, "cfg": self.cfg}

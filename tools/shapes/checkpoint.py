@@ -61,6 +61,7 @@ def unet_weights(times: int = 5, path: Path = WEIGHTS) -> dict[str, Tensor]:
 def context(word_indices: list[int]) -> Tensor:
     """What the text encoder gives for these words of world.WORDS, up to their order."""
     encoded = torch.zeros(1, PROMPT_LENGTH, CONTEXT)
+    encoded[..., -1] = 1  # unread by the UNet: like any encoder's, an empty prompt is not zero
     for position, word in enumerate(word_indices, start=1):
         encoded[0, position, 2 * word : 2 * word + 2] = torch.tensor([1.0, -1.0])
     return encoded
@@ -70,12 +71,12 @@ def text_encoder_weights() -> dict[str, Tensor]:
     """CLIP-L with every layer zeroed: a known word passes through, any other reads as nothing."""
     embedding = torch.zeros(VOCABULARY, CONTEXT)
     for word, token in enumerate(TOKENS):
-        embedding[token] = context([word])[0, 1]
+        embedding[token] = (context([word]) - context([]))[0, 1]
     weights = {
         "embeddings.token_embedding.weight": embedding,
         "embeddings.position_embedding.weight": torch.zeros(PROMPT_LENGTH, CONTEXT),
         "final_layer_norm.weight": torch.full((CONTEXT,), (2 / CONTEXT + 1e-5) ** 0.5),
-        "final_layer_norm.bias": torch.zeros(CONTEXT),
+        "final_layer_norm.bias": context([])[0, 0],
     }
     shapes: dict[str, tuple[int, ...]]
     shapes = {f"self_attn.{n}_proj": (CONTEXT, CONTEXT) for n in ("q", "k", "v", "out")}
@@ -108,7 +109,7 @@ def write_checkpoint(path: Path, unet: dict[str, Tensor]) -> None:
 
 def shapes_checkpoint() -> Path:
     """The file for the stock Load Checkpoint node, written on first use."""
-    path = CACHE / "checkpoints" / "shapes.safetensors"
+    path = CACHE / "models" / "shapes.safetensors"
     if not path.exists():
         write_checkpoint(path, unet_weights())
     return path

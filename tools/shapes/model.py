@@ -1,21 +1,24 @@
-"""The shapes model as in-process ComfyUI objects, at 1/25 of the checkpoint's arithmetic."""
+"""The shapes models as in-process ComfyUI objects; the UNet at 1/25 of the checkpoint's cost."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
 from ..host.inprocess import call
-from .checkpoint import context, unet_weights, vae_weights
+from . import train_transformer as flux
+from .checkpoint import WEIGHTS, context, unet_weights
 from .world import WORDS
 
 # isort: split
+import comfy.latent_formats
 import comfy.model_management
 import comfy.model_patcher
 import comfy.sd
 import comfy.supported_models
+from comfy.ldm.flux.model import FluxParams
 
 FLOW_SHIFT = 1.7  # makes a percentage of the schedule about the noise level it is for SD
 UNET = {
@@ -45,6 +48,27 @@ SD15_UNET = UNET | {
     "transformer_depth_output": [1] * 9 + [0] * 3,
     "transformer_depth_middle": 1,
 }
+TRANSFORMER = {
+    "image_model": "flux",
+    "in_channels": 4,
+    "out_channels": 4,
+    "vec_in_dim": 1,
+    "context_in_dim": len(WORDS),
+    "hidden_size": flux.WIDTH,
+    "mlp_ratio": 4.0,
+    "num_heads": flux.HEADS,
+    "depth": flux.DOUBLE,
+    "depth_single_blocks": flux.SINGLE,
+    "axes_dim": list(flux.AXES),
+    "theta": flux.THETA,
+    "patch_size": 2,
+    "qkv_bias": True,
+    "guidance_embed": True,
+} | ({"txt_ids_dims": []} if "txt_ids_dims" in FluxParams.__annotations__ else {})
+
+
+class ShapesFlux(comfy.supported_models.Flux):
+    latent_format = comfy.latent_formats.SD15
 
 
 def randomised(module: torch.nn.Module) -> torch.nn.Module:
@@ -97,13 +121,25 @@ def shapes_model(prediction: str = "eps", dtype: torch.dtype | None = None) -> A
     return model
 
 
-@cache
 @torch.inference_mode()
-def real_vae() -> Any:
-    return comfy.sd.VAE(sd=vae_weights())
+def shapes_transformer(dtype: torch.dtype = torch.float32) -> Any:
+    """Flux's network and schedule (shift 3.16) on SD's latents. No stock loader can detect it."""
+    model = build(ShapesFlux, TRANSFORMER, dtype)
+    trained = load_file(WEIGHTS.with_name("transformer.safetensors"))
+    for name, weight in model.model.diffusion_model.state_dict().items():
+        unused = name.startswith("vector_in")  # there is no pooled prompt
+        weight.copy_(0 if unused else trained[name.replace("norm.scale", "norm.weight")])
+    return model
 
 
-def conditioning(prompts: Sequence[str]) -> list[Any]:
-    """One prompt for each item of a batch, or one for all."""
+def is_transformer(model: Any) -> bool:
+    return isinstance(model.model.model_config, ShapesFlux)
+
+
+def conditioning(prompts: Sequence[str], model: Any = None) -> list[Any]:
+    """One prompt for each item of a batch, or one for all: for that model, or else the UNet."""
+    if model and is_transformer(model):
+        tokens = torch.stack([flux.tokens(prompt) for prompt in prompts])
+        return [[tokens, {"pooled_output": torch.zeros(1, 1)}]]
     rows = [context([i for i, word in enumerate(WORDS) if word in p]) for p in prompts]
     return [[torch.cat(rows), {}]]

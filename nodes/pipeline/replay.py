@@ -7,11 +7,13 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..frequency.schedule import nearest, same_level
-from ..frequency.trajectory import Trajectory
-from .guidance import check_run
-from .host.samplers import Run, Sampler, replaying
-from .inputs.widgets import TrajectoryType
+from ...frequency.schedule import nearest, same_level
+from ...frequency.trajectory import Trajectory
+from ..host.editing import Sampler
+from ..host.replaying import Replay
+from ..host.run import Run
+from ..inputs.widgets import TrajectoryType
+from .fit import check_run
 
 
 def replay_outputs() -> list[io.Output]:
@@ -23,8 +25,11 @@ def replay_outputs() -> list[io.Output]:
 
 
 def replay_values(trajectory: Trajectory) -> tuple[Trajectory, Sampler, Tensor]:
-    sampler = replaying(trajectory, partial(_check_replay, trajectory))
-    return trajectory, sampler, torch.tensor([*trajectory.sigmas, 0.0])
+    return trajectory, replay_sampler(trajectory), torch.tensor([*trajectory.sigmas, 0.0])
+
+
+def replay_sampler(trajectory: Trajectory, first_share: float = 1.0) -> Sampler:
+    return Replay(trajectory, partial(_check_replay, trajectory), first_share).sampler()
 
 
 def _check_replay(trajectory: Trajectory, run: Run) -> None:

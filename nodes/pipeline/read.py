@@ -1,0 +1,129 @@
+"""Reading a source: the only step, before sampling, that runs the network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import ref
+
+import torch
+from torch import Tensor
+
+from ...frequency.inversion import Denoiser, ddim_invert, ddpm_invert, draw_noises
+from ...frequency.limits import check_bytes, check_finite
+from ...frequency.trajectory import Reference, Trajectory
+from ..host.capture import Capture
+from ..host.evaluation import evaluate, levels_at_once
+from ..host.graph import Progress
+from ..host.model import Model, latent_format, noise_schedule, to_model_space
+from ..host.patches import for_reading, never_reached
+from ..host.prompts import Conditioning, Prompt
+from ..host.vae import VAE, encode
+from .extent import Extent
+from .guides import Injection
+from .memo import Memo
+
+TRACE_STEPS = 12
+DONOR_RATIO = 0.75  # of noise to signal
+
+
+def check_size(latent: Sequence[int], tensors: int, remedy: str) -> None:
+    check_bytes(4 * torch.Size(latent).numel() * (1 + tensors), "The trajectory", remedy)
+
+
+def encoded(memo: Memo, model: Model, vae: VAE, pictures: Tensor) -> Tensor:
+    return memo.get(model, (ref(vae), pictures), lambda: encode(vae, pictures))
+
+
+def features_key(trajectory: Trajectory, conditioning: Conditioning, blocks: Sequence[int]) -> Any:
+    return ref(trajectory), conditioning, tuple(blocks)
+
+
+def noised(
+    model: Model, latent: Tensor, levels: tuple[float, ...], seed: int, items: Sequence[int]
+) -> Trajectory:
+    """A latent in the VAE's space under independent noises: a DDPM inversion, yet to be read."""
+    source = to_model_space(model, latent.to("cpu", torch.float32, copy=True))
+    noises = draw_noises(source, len(levels), seed, items)
+    return Trajectory(latent_format(model), noise_schedule(model), source, levels, noises)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A model, and the prompt that describes the source to it."""
+
+    model: Model
+    prompt: Prompt
+    progress: Progress
+
+    def trace(self, latent: Tensor, levels: tuple[float, ...], second_order: bool) -> Trajectory:
+        """DDIM inversion of a latent in the VAE's space."""
+        source = to_model_space(self.model, latent.to("cpu", torch.float32, copy=True))
+        schedule = noise_schedule(self.model)
+
+        def job(denoise: Denoiser) -> Tensor:
+            return ddim_invert(denoise, source, schedule, levels, second_order)
+
+        noises = evaluate(for_reading(self.model), self.prompt, source, levels, job, self.progress)
+        check_finite("model's output", noises)
+        return Trajectory(latent_format(self.model), schedule, source, levels, noises)
+
+    def record(self, path: Trajectory, blocks: Sequence[int] = ()) -> Reference:
+        """DDPM inversion, with the features of those blocks at every level from the same passes."""
+        denoised, features = self.capture(path, path.sigmas, blocks)
+        return Reference(replace(path, denoised=denoised), path.sigmas, features)
+
+    def record_injected(
+        self, path: Trajectory, blocks: Sequence[int], radius: float, extent: Extent
+    ) -> Reference:
+        """DDPM inversion for a transformer: features of one clean level, injected at the others."""
+        donor = donor_level(path.sigmas, path)
+        clean, features = self.capture(path, [donor], blocks)
+        check_captured(features)
+        reference = Reference(path, (donor,), features)
+        model = Injection(reference, radius, extent).patch(for_reading(self.model))
+        at, others = path.sigmas.index(donor), [sigma for sigma in path.sigmas if sigma != donor]
+        if others:
+            rest = evaluate(
+                model,
+                self.prompt,
+                path.source,
+                path.sigmas,
+                lambda denoise: ddpm_invert(denoise, path, others, 1),
+                self.progress,
+            )
+            check_finite("model's output", rest)
+            clean = torch.cat([rest[:at], clean, rest[at:]])
+        return replace(reference, trajectory=replace(path, denoised=clean))
+
+    def capture(
+        self, path: Trajectory, levels: Sequence[float], blocks: Sequence[int]
+    ) -> tuple[Tensor, tuple[Mapping[int, Tensor], ...]]:
+        """The model's predictions and features at those levels of a trajectory."""
+        source, features = path.source, list[Mapping[int, Tensor]]()
+        capture = Capture(for_reading(self.model), blocks, source.shape[2:])
+
+        def job(denoise: Denoiser) -> Tensor:
+            def denoise_and_keep(x: Tensor, sigmas: Tensor) -> Tensor:
+                denoised, maps = denoise(x, sigmas), capture.take()
+                for first in range(0, len(x), len(source)):
+                    features.append({b: f[first : first + len(source)] for b, f in maps.items()})
+                size = len(levels) * sum(f.nbytes for f in features[0].values())
+                check_bytes(size, "The features", "Use fewer steps, or fewer or smaller pictures.")
+                return denoised
+
+            at_once = levels_at_once(self.model, self.prompt, source)
+            return ddpm_invert(denoise_and_keep, path, levels, at_once)
+
+        denoised = evaluate(capture.model, self.prompt, source, levels, job, self.progress)
+        check_finite("model's output", denoised)
+        return denoised, tuple(features)
+
+
+def donor_level(levels: Sequence[float], path: Trajectory) -> float:
+    """The noisiest level at which the source's features are clean, or else the last."""
+    return next((s for s in levels if path.schedule.ratio(s) <= DONOR_RATIO), levels[-1])
+
+
+def check_captured(features: Sequence[Mapping[int, Tensor]]) -> None:
+    if not all(features):
+        raise never_reached()
