@@ -8,15 +8,21 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from comfy.ldm.modules.diffusionmodules.openaimodel import ResBlock, UNetModel, Upsample
+from comfy.patcher_extension import WrappersMP, get_all_wrappers
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from .families import Family, Stage, family_of
 
 Hook = Callable[[int, Tensor], Tensor]
 """A block's number and its features, (rows, channels, [frames,] h, w), to what replaces them.
 
-Returning the very tensor that was given leaves the pass bit-identical.
+It must not edit the features in place. Returning them, or their equal, leaves the pass
+bit-identical.
 """
 
 
@@ -31,11 +37,11 @@ class Sites:
 
 def find_sites(network: nn.Module) -> Sites | None:
     """The sites of a MODEL's diffusion_model, or None if its architecture is unknown."""
+    if family := family_of(network):
+        count = len(_blocks(network, family))
+        return Sites(count, _quarter_depth(count), family.patch(network))
     if isinstance(network, UNetModel) and type(network.output_blocks[0][0]) is ResBlock:
         return Sites(len(network.output_blocks), _widest_level(network), None)
-    if hasattr(network, "double_blocks"):
-        count = len(network.double_blocks) + len(network.single_blocks)
-        return Sites(count, tuple(range(1, 4)), network.patch_size)
     return None
 
 
@@ -47,38 +53,122 @@ def hooked(
 
     Clones of a model share the network, so nothing may stay on it.
     """
-    with ExitStack() as hooks:
-        for block in blocks:
-            if isinstance(network, UNetModel):
-                branch = network.get_submodule(f"output_blocks.{block}.0.out_layers")
-                hooks.enter_context(
-                    branch.register_forward_hook(lambda _, __, h, b=block: hook(b, h))
-                )
-            else:
-                _hook_flux(hooks, network, block, shape, hook)
+    family = family_of(network)
+    taps = _TransformerTaps(network, family, shape, hook) if family else _UNetTaps(network, hook)
+    with ExitStack() as handles:
+        for handle in taps.register(blocks):
+            handles.enter_context(handle)
         yield
 
 
-def _hook_flux(
-    hooks: ExitStack, network: Any, block: int, shape: Sequence[int], hook: Hook
-) -> None:
-    grid = [math.ceil(side / network.patch_size) for side in shape[-2:]]
-    count, seen = math.prod(grid), []
-    double = block < len(network.double_blocks)
-    span = slice(0, count) if double else slice(-count, None)
-    module = [*network.double_blocks, *network.single_blocks][block]
+class _UNetTaps:
+    """A reference ControlNet's wrapper first sends another latent through, which is let pass."""
 
-    def before(_: Any, args: Any, kwargs: Any) -> None:
-        seen.append((kwargs["img"] if double else args[0])[:, span].clone())
+    def __init__(self, unet: UNetModel, hook: Hook) -> None:
+        self.unet, self.hook = unet, hook
+        self.awaited: Tensor | None = None
+        self.foreign = False
 
-    def after(_: Any, __: Any, output: Any) -> None:
-        tokens, given = (output[0] if double else output)[:, span], seen.pop()
-        residual = (tokens - given).mT.unflatten(2, grid)
-        if (edited := hook(block, residual)) is not residual:
-            tokens += (edited - residual).flatten(2).mT
+    def register(self, blocks: Sequence[int]) -> Iterator[RemovableHandle]:
+        yield self.unet.register_forward_pre_hook(self._called, with_kwargs=True)
+        yield self.unet.input_blocks[0][0].register_forward_pre_hook(self._entered)
+        for number in blocks:
+            branch = self.unet.output_blocks[number][0].out_layers
+            yield branch.register_forward_hook(partial(self._after, number))
 
-    hooks.enter_context(module.register_forward_pre_hook(before, with_kwargs=True))
-    hooks.enter_context(module.register_forward_hook(after))
+    def _called(self, _: nn.Module, args: Any, kwargs: Any) -> None:
+        options = kwargs.get("transformer_options", {})
+        self.awaited = args[0] if get_all_wrappers(WrappersMP.DIFFUSION_MODEL, options) else None
+
+    def _entered(self, _: nn.Module, args: Any) -> None:
+        self.foreign = self.awaited is not None and args[0] is not self.awaited
+
+    def _after(self, number: int, _: nn.Module, __: Any, features: Tensor) -> Tensor:
+        return features if self.foreign else self.hook(number, features)
+
+
+class _TransformerTaps:
+    """Follows a pass, to know where the image lies in each block's tokens."""
+
+    def __init__(self, network: Any, family: Family, shape: Sequence[int], hook: Hook) -> None:
+        self.network, self.family, self.hook = network, family, hook
+        self.size = shape[2:]
+        self.beside = 0  # latent pixels to the right of x
+        self.ahead = 0  # values in a row of the tokens that a stage lies `behind`
+        self.given: list[Tensor] = []
+
+    def register(self, blocks: Sequence[int]) -> Iterator[RemovableHandle]:
+        every = _blocks(self.network, self.family)
+        yield self.network.register_forward_pre_hook(self._called, with_kwargs=True)
+        for module in _forerunners(self.network, self.family):
+            yield module.register_forward_hook(self._made)
+        for number in blocks:
+            stage, block = every[number]
+            yield block.register_forward_pre_hook(partial(self._before, stage), with_kwargs=True)
+            yield block.register_forward_hook(partial(self._after, stage, number))
+
+    def _called(self, _: nn.Module, __: Any, kwargs: Any) -> None:
+        beside = kwargs.get(self.family.beside)
+        self.beside = 0 if beside is None else beside.shape[-1]
+
+    def _made(self, _: nn.Module, __: Any, output: Any) -> None:
+        tokens = output[-1] if isinstance(output, tuple) else output
+        self.ahead = math.prod(tokens.shape[1:])
+
+    def _before(self, stage: Stage, _: nn.Module, args: Any, kwargs: Any) -> None:
+        tokens = (kwargs if isinstance(stage.argument, str) else args)[stage.argument]
+        if (image := self._image(stage, args, tokens)) is not None:
+            self.given.append(image.clone())  # some blocks add to their input in place
+
+    def _after(self, stage: Stage, number: int, _: nn.Module, args: Any, output: Any) -> None:
+        tokens = output if stage.result is None else output[stage.result]
+        if (image := self._image(stage, args, tokens)) is not None:
+            residual = image - self.given.pop()
+            if (edited := self.hook(number, residual)) is not residual:
+                image += edited - residual
+
+    def _image(self, stage: Stage, args: Any, tokens: Tensor) -> Tensor | None:
+        """A view of the image's tokens as a map, or None in a call that only caches the prompt."""
+        if tokens.ndim > 3:
+            return tokens.movedim(-1, 1)
+        *frames, height, width = self.size
+        rows, columns, joined = (
+            math.ceil(side / self.family.patch(self.network))
+            for side in (height, width, width + self.beside)
+        )
+        count = math.prod(frames) * rows * joined
+        start = self._start(stage, args, tokens, count)
+        if start == tokens.shape[1]:
+            return None
+        return tokens.narrow(1, start, count).mT.unflatten(2, (*frames, rows, joined))[
+            ..., :columns
+        ]
+
+    def _start(self, stage: Stage, args: Any, tokens: Tensor, count: int) -> int:
+        if stage.last:
+            multiple = getattr(self.network, "pad_tokens_multiple", None) or 1  # Z-Image has 32
+            return tokens.shape[1] - math.ceil(count / multiple) * multiple
+        if stage.behind:
+            return self.ahead // tokens.shape[2]
+        return 0 if stage.skip is None else args[stage.skip]
+
+
+def _blocks(network: Any, family: Family) -> list[tuple[Stage, nn.Module]]:
+    return [
+        (stage, block) for stage in family.stages for block in network.get_submodule(stage.blocks)
+    ]
+
+
+def _forerunners(network: Any, family: Family) -> Iterator[nn.Module]:
+    """The modules that make the tokens ahead of the image. Of a list, a patch may skip any one."""
+    for stage in family.stages:
+        if stage.behind and (module := getattr(network, stage.behind)) is not None:
+            yield from module if isinstance(module, nn.ModuleList) else [module]
+
+
+def _quarter_depth(count: int) -> tuple[int, ...]:
+    """ReFlex's blocks 13 to 19 of Flux's 0 to 56, at the same share of the depth, rounded out."""
+    return tuple(range(13 * (count - 1) // 56, math.ceil(19 * (count - 1) / 56) + 1))
 
 
 def _widest_level(unet: UNetModel) -> tuple[int, int]:
