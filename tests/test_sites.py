@@ -139,7 +139,7 @@ def test_a_mark_is_found_when_a_patch_lengthens_the_text():
     def lengthen(inputs):
         return inputs | {key: inputs[key].repeat(1, 2, 1) for key in ("txt", "txt_ids")}
 
-    model = zoo.job_for("Flux").model.clone()
+    model = zoo.random_model(families.Flux, zoo.FLUX)
     model.set_model_post_input_patch(lengthen)
     assert_finds_the_mark("Flux", model, latent_for(model))
 
@@ -148,6 +148,24 @@ def test_a_mark_is_found_when_a_patch_lengthens_the_text():
 def test_a_mark_is_found_in_its_frame(name):
     model = zoo.job_for(name).model
     assert_finds_the_mark(name, model, latent_for(model, frames=3))
+
+
+def test_a_call_that_only_caches_the_prompt_is_not_hooked():
+    """No host here has Qwen-Image 2.1, so this stands in for how it calls a block."""
+
+    class Block(torch.nn.Module):
+        def forward(self, tokens, _mod, _pe, _attention, _prefix):
+            return tokens.mul_(2)
+
+    kind = {"__module__": "comfy.ldm.qwen_image21.model"}
+    network = type("QwenImage21Transformer2DModel", (torch.nn.Module,), kind)()
+    network.transformer_blocks = torch.nn.ModuleList([block := Block()])
+    latent, text, seen = randn(1, 8, *GRID), randn(1, 50, 8), []
+    image = latent.flatten(2).mT
+    with hooked(network, [0], latent.shape, lambda _, features: seen.append(features) or features):
+        for parts, prefix in (([text], 50), ([image], 0), ([text, image], 50)):
+            block(torch.cat(parts, 1), None, None, None, prefix)
+    torch.testing.assert_close(seen, [latent, latent])
 
 
 @each_family
@@ -214,11 +232,12 @@ def test_the_pass_over_a_controlnets_reference_is_not_hooked():
         executor(x.flip(-1), *args, **kwargs)
         return executor(x, *args, **kwargs)
 
-    plain = zoo.job_for("SD1.5").model
-    wrapped = plain.clone()
-    wrapped.add_wrapper(WrappersMP.DIFFUSION_MODEL, reference_first)
-    seen = (features_of(m, latent_for(plain), zoo.prompt("SD1.5")) for m in (plain, wrapped))
-    torch.testing.assert_close(*seen, rtol=0, atol=0)
+    model = zoo.random_model(families.SD15, zoo.SD15)
+    run = partial(features_of, model, latent_for(model), zoo.prompt("SD1.5"))
+    plain = run()
+    model.add_wrapper(WrappersMP.DIFFUSION_MODEL, reference_first)
+    torch.testing.assert_close(run(), plain, rtol=0, atol=0)
+    assert len(plain) == sites_of(model).count
 
 
 def test_a_unet_whose_forward_rescales_the_latent_is_hooked(job):
