@@ -18,7 +18,6 @@ from comfy import supported_models as families
 from comfy.patcher_extension import WrappersMP
 
 GRID, SPOT = (5, 7), (3, 2)  # in tokens
-TAKE_REFERENCES = ["Flux", "Flux.2", "LongCat", "Qwen-Image", "Mage Flow", "Krea 2", "Z-Image"]
 
 
 def each(names):
@@ -113,7 +112,7 @@ def test_a_mark_is_found_in_a_padded_latent(name):
     assert_finds_the_mark(name, model, latent)
 
 
-@each(TAKE_REFERENCES)
+@each(["Flux", "Flux.2", "LongCat", "Qwen-Image", "Mage Flow", "Krea 2", "Z-Image", "JoyImage"])
 def test_a_mark_is_found_among_reference_latents(name):
     model = zoo.job_for(name).model
     latent = latent_for(model)

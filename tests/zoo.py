@@ -161,6 +161,23 @@ KANDINSKY = {
     "num_visual_blocks": 4,
     "axes_dims": (8, 12, 12),
 }
+JOY = {
+    "hidden_size": 64,
+    "num_attention_heads": 2,
+    "text_dim": 64,
+    "num_layers": 4,
+    "rope_dim_list": [8, 12, 12],
+}
+PIXEL_DIT = {
+    "num_groups": 2,
+    "hidden_size": 64,
+    "pixel_hidden_size": 4,
+    "pixel_attn_hidden_size": 64,
+    "pixel_num_groups": 2,
+    "patch_depth": 4,
+    "pixel_depth": 1,
+    "txt_embed_dim": 64,
+}
 WAN = {"dim": 96, "ffn_dim": 96, "text_dim": 64, "num_heads": 2, "num_layers": 4}
 COSMOS = {
     "max_img_h": 64,
@@ -224,6 +241,8 @@ TRANSFORMERS = {
     "Anima": ("Anima", COSMOS, 1),
     "Cosmos Predict2": ("CosmosT2IPredict2", COSMOS, 1),
     "HiDream": ("HiDream", HIDREAM, 2048),
+    "JoyImage": ("JoyImage", JOY, 1),
+    "PixelDiT": ("PixelDiTT2I", PIXEL_DIT, 1),
     "Ernie": ("ErnieImage", ERNIE, 1),
     "Ideogram 4": ("Ideogram4", IDEOGRAM, 1),
 }

@@ -36,6 +36,10 @@ def _unpatched(_: Any) -> int:
     return 1
 
 
+def _video_patch(network: Any) -> int:
+    return network.patch_size[-1]
+
+
 _FLUX = Family((Stage("double_blocks", "img", 0), Stage("single_blocks", behind="double_blocks")))
 _LUMINA = Family((Stage("layers", last=True),))
 _COSMOS = Family((Stage("blocks"),), lambda network: network.patch_spatial)
@@ -58,12 +62,8 @@ _FAMILIES = {
     "krea2.model.SingleStreamDiT": Family(
         (Stage("blocks", behind="txtmlp"),), lambda network: network.patch
     ),
-    "wan.model.WanModel": Family(
-        (Stage("blocks", behind="ref_conv"),), lambda network: network.patch_size[-1]
-    ),
-    "kandinsky5.model.Kandinsky5": Family(
-        (Stage("visual_transformer_blocks"),), lambda network: network.patch_size[-1]
-    ),
+    "wan.model.WanModel": Family((Stage("blocks", behind="ref_conv"),), _video_patch),
+    "kandinsky5.model.Kandinsky5": Family((Stage("visual_transformer_blocks"),), _video_patch),
     "hidream.model.HiDreamImageTransformer2DModel": Family(
         (
             Stage("double_stream_blocks", "image_tokens", 0),
@@ -71,6 +71,10 @@ _FAMILIES = {
         ),
         beside="image_cond",
     ),
+    "joyimage.model.JoyImageTransformer3DModel": Family(
+        (Stage("double_blocks", "hidden_states", 0),), _video_patch
+    ),
+    "pixeldit.model.PixDiT_T2I": Family((Stage("patch_blocks", 0, 0),)),
     "ernie.model.ErnieImageModel": Family((Stage("layers"),)),
     "ideogram4.model.Ideogram4Transformer2DModel": Family(
         (Stage("layers", last=True),), _unpatched
