@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,7 +27,7 @@ from .pipeline.extent import Extent
 from .pipeline.fit import check_model
 from .pipeline.guides import Injection, check_injectable, injected_band
 from .pipeline.memo import remembering
-from .pipeline.read import Reader, check_captured, donor_level, features_key
+from .pipeline.read import Reader, check_captured, features_key
 
 AUTO = "auto"
 
@@ -88,20 +89,24 @@ class ConvInjectionPatch(io.ComfyNode):
         )
         if not any(extent.weights(model, sigmas)):
             raise ValueError(extent.missed(sigmas))
-        reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, len(sigmas) - 1))
+        reader = Reader(
+            model,
+            Prompt(conditioning, conditioning),
+            Progress(model, len(sigmas) - (not sites.patch)),
+        )
+        injection = Injection(Reference(trajectory), dict.fromkeys(chosen, extent), radius)
         if sites.patch and trajectory.denoised is not None:
-            reference = _reread(reader, trajectory, chosen, radius, extent)
+            reference = _reread(reader, injection)
         else:
-            levels = [donor_level(sigmas[:-1], trajectory)] if sites.patch else sigmas[:-1]
             with remembering() as memo:
                 key = features_key(trajectory, conditioning, chosen)
                 reference = memo.get(
-                    model, key, lambda: _capture(reader, trajectory, chosen, levels)
+                    model, key, partial(_capture, reader, trajectory, chosen, sigmas)
                 )
         band = injected_band(model, radius)
         if not any(band.mask(*f.shape[-2:]).any() for f in reference.features[0].values()):
             raise ValueError("radius is above every frequency of these features. Lower it.")
-        return io.NodeOutput(Injection(reference, radius, extent).patch(model))
+        return io.NodeOutput(replace(injection, reference=reference).patch(model))
 
 
 def _parse_blocks(text: str, sites: Sites) -> tuple[int, ...]:
@@ -126,22 +131,25 @@ def _schedule(model: Model, trajectory: Trajectory) -> list[float]:
 
 
 def _capture(
-    reader: Reader, trajectory: Trajectory, blocks: tuple[int, ...], levels: list[float]
+    reader: Reader, trajectory: Trajectory, blocks: tuple[int, ...], sigmas: list[float]
 ) -> Reference:
-    _, features = reader.capture(trajectory, levels, blocks)
-    check_captured(features)
-    return Reference(trajectory, tuple(levels), features)
+    if model_sites(reader.model).patch:
+        reference = reader.donor(trajectory, blocks)
+    else:
+        levels = tuple(sigmas[:-1])
+        reference = Reference(trajectory, levels, reader.capture(trajectory, levels, blocks)[1])
+    check_captured(reference.features)
+    return reference
 
 
-def _reread(
-    reader: Reader, trajectory: Trajectory, blocks: tuple[int, ...], radius: float, extent: Extent
-) -> Reference:
+def _reread(reader: Reader, injection: Injection) -> Reference:
     """The reference, with the inversion's predictions moved by what the injection adds to them."""
-    reference = reader.record_injected(trajectory, blocks, radius, extent)
+    trajectory = injection.reference.trajectory
+    reference = reader.record_injected(injection, spare=True)
     recorded, injected = trajectory.denoised, reference.trajectory.denoised
     assert recorded is not None and injected is not None
-    donor = trajectory.sigmas.index(reference.levels[0])
-    if torch.dist(recorded[donor], injected[donor]) < 1e-2 * recorded[donor].norm():
+    # The last level is not injected, so it shows whether the inversion had this very prompt.
+    if torch.dist(recorded[-1], injected[-1]) < 1e-3 * recorded[-1].norm():
         return reference
-    plain, _ = reader.capture(trajectory, trajectory.sigmas, ())  # another prompt or cfg inverted
+    plain, _ = reader.capture(trajectory, trajectory.sigmas, ())
     return replace(reference, trajectory=replace(trajectory, denoised=recorded + injected - plain))

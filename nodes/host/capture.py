@@ -23,7 +23,7 @@ class Capture:
     def take(self) -> dict[int, Tensor]:
         """The features since the last call, on the CPU, averaged over combined prompts."""
         kept, self._kept = self._kept, {}
-        return {block: torch.stack([*by.values()]).mean(0).cpu() for block, by in kept.items()}
+        return {block: torch.stack([*by.values()]).mean(0) for block, by in kept.items()}
 
     def _apply_model(self, executor: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if x.shape[2:] != self._size:  # an area prompt's crop
@@ -33,7 +33,7 @@ class Capture:
         def keep(block: int, features: Tensor) -> Tensor:
             for prompt, rows in zip(prompts, features.chunk(len(prompts)), strict=True):
                 # PAG and its kin run a prompt again, spoiled.
-                self._kept.setdefault(block, {}).setdefault(prompt, rows.clone())
+                self._kept.setdefault(block, {}).setdefault(prompt, rows.to("cpu", copy=True))
             return features
 
         with hooked(executor.class_obj.diffusion_model, self._blocks, x.shape, keep):

@@ -86,7 +86,8 @@ def drop_step_caches(wrappers: dict[str, dict[str, Any]]) -> None:
 def never_reached() -> ValueError:
     return ValueError(
         "model never ran the guided part of the network on the whole picture. Remove any node that "
-        "compiles, tiles or replaces the network or its guider, and give one prompt no area."
+        "compiles, tiles or replaces the network, its input or its guider, and give one prompt "
+        "no area."
     )
 
 

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...frequency.change import DRIFT_RATIO, without_drift, without_ghost
 from ...frequency.device import upload
 from ...frequency.inversion import replay_step
 from ...frequency.schedule import nearest
@@ -23,11 +24,18 @@ REREAD = f"{KEY}.reread"
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """`first_share` is how much of its change the first step takes: a start between two levels."""
+    """A replay of a trajectory.
+
+    Attributes:
+        check: Refuses a run that the trajectory does not fit.
+        first_share: How much of its change the first step takes, for a start between two levels.
+        tidy: Whether drift and ghosts are taken out of the change, which the paper leaves in.
+    """
 
     trajectory: Trajectory
     check: Callable[[Run], None]
     first_share: float = 1.0
+    tidy: bool = False
 
     def sampler(self) -> Sampler:
         return Sampler(self._sample)
@@ -49,6 +57,10 @@ class Replay:
             expected = upload(self._expected(run, sigma), run.device)
             with run.at(Moment(sigma, source - expected)):
                 change = model(x, sigma_in, **extra_args | {"denoise_mask": None}) - expected
+            if self.tidy and not sigma_next:
+                change = without_ghost(change, source - expected)
+            elif self.tidy and trajectory.schedule.ratio(sigma) > DRIFT_RATIO:
+                change = without_drift(change)
             if step == 0:
                 change = self.first_share * change
             if run.noise_mask is not None:

@@ -34,6 +34,13 @@ class Sites:
     default: tuple[int, ...]
     patch: int | None
 
+    @property
+    def flanks(self) -> list[int]:
+        """The blocks to either side of the default ones, which hold shapes harder still."""
+        width = math.ceil(len(self.default) / 4)
+        span = range(max(self.default[0] - width, 0), min(self.default[-1] + width + 1, self.count))
+        return [block for block in span if block not in self.default]
+
 
 def find_sites(network: nn.Module) -> Sites | None:
     """The sites of a MODEL's diffusion_model, or None if its architecture is unknown."""

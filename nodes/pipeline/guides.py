@@ -23,7 +23,7 @@ from .extent import Extent, Window
 from .fit import check_canvas, check_run
 
 ALIGNMENT_SCALE = 0.4
-TOKEN = 16  # picture pixels, on whose grid a transformer's injection radius is stated
+TOKEN_SPAN = 384  # on a transformer, the injection radius counts cycles in this many pixels
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,17 @@ class Style:
 
 @dataclass(frozen=True)
 class Injection:
-    """FGD's high-frequency injection: the high band of some blocks' features follows the source."""
+    """FGD's high-frequency injection: the high band of some blocks' features follows the source.
+
+    `blocks` gives each its own extent.
+    """
 
     reference: Reference
+    blocks: Mapping[int, Extent]
     radius: float
-    extent: Extent
 
     def patch(self, model: Model) -> Model:
-        held = sum(f.nbytes for f in self.reference.features[0].values())
+        held = sum(self.reference.features[0][block].nbytes for block in self.blocks)
         return edit_features(reserve_memory(model, lambda _: held), self.prepare)
 
     def prepare(self, run: Run) -> Mapping[int, Edit]:
@@ -98,7 +101,7 @@ class Injection:
         expect(run, self.reference.trajectory)
         band = injected_band(run.model, self.radius)
 
-        @lru_cache(len(self.reference.features[0]))  # one level stays on the device
+        @lru_cache(len(self.blocks))  # one level stays on the device
         def donor(level: int, block: int, device: torch.device) -> Tensor:
             return upload(self.reference.features[level][block], device)
 
@@ -108,8 +111,10 @@ class Injection:
                 source = F.interpolate(source.float(), h.shape[-2:], mode="bilinear")
             return substitute(h, source, band)
 
-        blocks = self.reference.features[0]
-        return {b: self.extent.confine(partial(inject, b), run, leading=1) for b in blocks}
+        return {
+            block: extent.confine(partial(inject, block), run, leading=1)
+            for block, extent in self.blocks.items()
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,9 +155,9 @@ def check_injectable(model: Model, shape: torch.Size) -> None:
 
 def injected_band(model: Model, radius: float) -> Band:
     """On a UNet the radius counts bins of the block's own map, as in the paper."""
-    patch = model_sites(model).patch
-    side = FEATURE_SIDE * TOKEN / (patch * latent_factor(model)) if patch else FEATURE_SIDE
-    return Band("fft", side, above=radius)
+    if patch := model_sites(model).patch:
+        return Band("mirrored", TOKEN_SPAN / (patch * latent_factor(model)), above=radius)
+    return Band("fft", FEATURE_SIDE, above=radius)
 
 
 def _within_noise_mask(edit: Edit, trajectory: Trajectory, run: Run) -> Edit:

@@ -18,12 +18,11 @@ from ..host.model import Model, latent_format, noise_schedule, to_model_space
 from ..host.patches import for_reading, never_reached
 from ..host.prompts import Conditioning, Prompt
 from ..host.vae import VAE, encode
-from .extent import Extent
 from .guides import Injection
 from .memo import Memo
 
 TRACE_STEPS = 12
-DONOR_RATIO = 0.75  # of noise to signal
+DONOR_RATIO = 0.7  # of noise to signal
 
 
 def check_size(latent: Sequence[int], tensors: int, remedy: str) -> None:
@@ -72,28 +71,37 @@ class Reader:
         denoised, features = self.capture(path, path.sigmas, blocks)
         return Reference(replace(path, denoised=denoised), path.sigmas, features)
 
-    def record_injected(
-        self, path: Trajectory, blocks: Sequence[int], radius: float, extent: Extent
-    ) -> Reference:
-        """DDPM inversion for a transformer: features of one clean level, injected at the others."""
-        donor = donor_level(path.sigmas, path)
-        clean, features = self.capture(path, [donor], blocks)
-        check_captured(features)
-        reference = Reference(path, (donor,), features)
-        model = Injection(reference, radius, extent).patch(for_reading(self.model))
-        at, others = path.sigmas.index(donor), [sigma for sigma in path.sigmas if sigma != donor]
-        if others:
-            rest = evaluate(
-                model,
-                self.prompt,
-                path.source,
-                path.sigmas,
-                lambda denoise: ddpm_invert(denoise, path, others, 1),
-                self.progress,
-            )
-            check_finite("model's output", rest)
-            clean = torch.cat([rest[:at], clean, rest[at:]])
-        return replace(reference, trajectory=replace(path, denoised=clean))
+    def donor(self, path: Trajectory, blocks: Sequence[int]) -> Reference:
+        """A transformer's features for every level: those of one pass on the source without noise."""
+        level = path.schedule.sigma(DONOR_RATIO)
+        clean = replace(path, sigmas=(level,), noises=torch.zeros_like(path.noises[:1]))
+        return Reference(path, (level,), self.capture(clean, [level], blocks)[1])
+
+    def predict(self, model: Model, path: Trajectory, levels: Sequence[float]) -> Tensor:
+        """A patched model's predictions at some levels of a trajectory."""
+
+        def job(denoise: Denoiser) -> Tensor:
+            return ddpm_invert(denoise, path, levels, levels_at_once=1)
+
+        denoised = evaluate(model, self.prompt, path.source, path.sigmas, job, self.progress)
+        check_finite("model's output", denoised)
+        return denoised
+
+    def record_injected(self, injection: Injection, spare: bool) -> Reference:
+        """DDPM inversion of the injection's trajectory, under that injection, for a transformer.
+
+        Without a `spare` pass for the donor, the last level gives the features.
+        """
+        path, blocks = injection.reference.trajectory, list(injection.blocks)
+        if spare:
+            reference, levels, last = self.donor(path, blocks), path.sigmas, path.noises[:0]
+        else:
+            last, features = self.capture(path, path.sigmas[-1:], blocks)
+            reference, levels = Reference(path, path.sigmas[-1:], features), path.sigmas[:-1]
+        check_captured(reference.features)
+        model = replace(injection, reference=reference).patch(for_reading(self.model))
+        denoised = torch.cat([self.predict(model, path, levels), last]) if levels else last
+        return replace(reference, trajectory=replace(path, denoised=denoised))
 
     def capture(
         self, path: Trajectory, levels: Sequence[float], blocks: Sequence[int]
@@ -117,11 +125,6 @@ class Reader:
         denoised = evaluate(capture.model, self.prompt, source, levels, job, self.progress)
         check_finite("model's output", denoised)
         return denoised, tuple(features)
-
-
-def donor_level(levels: Sequence[float], path: Trajectory) -> float:
-    """The noisiest level at which the source's features are clean, or else the last."""
-    return next((s for s in levels if path.schedule.ratio(s) <= DONOR_RATIO), levels[-1])
 
 
 def check_captured(features: Sequence[Mapping[int, Tensor]]) -> None:

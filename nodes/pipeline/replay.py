@@ -28,8 +28,8 @@ def replay_values(trajectory: Trajectory) -> tuple[Trajectory, Sampler, Tensor]:
     return trajectory, replay_sampler(trajectory), torch.tensor([*trajectory.sigmas, 0.0])
 
 
-def replay_sampler(trajectory: Trajectory, first_share: float = 1.0) -> Sampler:
-    return Replay(trajectory, partial(_check_replay, trajectory), first_share).sampler()
+def replay_sampler(trajectory: Trajectory, first_share: float = 1.0, tidy: bool = False) -> Sampler:
+    return Replay(trajectory, partial(_check_replay, trajectory), first_share, tidy).sampler()
 
 
 def _check_replay(trajectory: Trajectory, run: Run) -> None:

@@ -1,16 +1,16 @@
 """Frequency Translate's recipe: frame, read, guide, sample.
 
 Up to strength 0.5 guidance fades in. Its effect compounds over the steps, hence the square. Beyond,
-the source holds for more of the schedule. Windows are ratios of noise to signal, which mean the
-same on every model.
+the source's `hold` grows. Windows are ratios of noise to signal, which mean the same on any model.
 """
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor
 
 from ...frequency.alignment import edge_mask, grey
-from ...frequency.bands import EDGE_RADIUS, FBSDIFF_BANDS, INJECTION_RADIUS
+from ...frequency.bands import FBSDIFF_BANDS, INJECTION_RADIUS
 from ...frequency.frame import fitted
 from ...frequency.inversion import logarithmic_sigmas
 from ...frequency.trajectory import Reference, Trajectory
@@ -26,57 +26,69 @@ from ..inputs.sigmas import noise_levels
 from .canvas import Canvas, working_area
 from .extent import Extent, Until
 from .guides import Alignment, Injection, Style, Substitution
+from .levels import spaced, trimmed
 from .looks import LOOK_RATIO, look_guide
 from .memo import Memo
 from .read import TRACE_STEPS, Reader, check_captured, check_size, encoded, noised
 from .replay import replay_sampler
 from .request import BANDS, STYLE, Request
 
-START_RATIO = {False: 3.0, True: 6.0}  # of a replay, by whether the model is a flow
-MOST_SKIPPED = 0.4  # of a replay's steps, at strength 1
-BAND_RATIOS = 1.3, 0.35  # where FBSDiff lets go, at strengths 0.5 and 1
+BAND_RATIO, HELD_BAND_RATIO = 1.3, 0.35  # where FBSDiff lets go, at strengths 0.5 and 1
 STYLE_BAND_RATIO = 1.15
+FLANK_RATIO = 1.0  # later, the extra blocks of a high strength blur the picture
+MOST_SKIPPED = 0.4  # of style's steps, at strength 1
+EDGE_RADIUS, EDGE_SCALE = 40.0, 1.0  # finer edges than the paper's, pulled harder
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is left to do once the source is read."""
+
+    model: Model
+    sampler: Sampler
+    levels: tuple[float, ...]
 
 
 class Translation:
+    """One item of a job. Making it checks its size; `run` does the work."""
+
     def __init__(self, request: Request) -> None:
         self.request = r = request
+        self.schedule = noise_schedule(r.model)
         self.source = r.negative if r.source is None else r.source
         self.blend, self.hold = min(2 * r.strength, 1.0) ** 2, max(2 * r.strength - 1, 0.0)
         self.is_idle = r.mask is not None and is_blank(r.mask)
         self.items = [0 if r.same_noise else item for item in range(len(r.image))]
         self.area = working_area(r.model, r.image, r.max_megapixels)
-        self.levels = self._levels()
-        self.read_steps = (
-            min(len(self.levels), TRACE_STEPS) if r.keep in BANDS else len(self.levels)
+        self.asked = noise_levels(
+            scheduled_sigmas(r.model, "simple", r.steps) if r.sigmas is None else r.sigmas.tolist()
         )
-        self.steps = 0 if self.is_idle else self.read_steps + len(self.levels)
+        self.levels = self._levels()
+        self.reads = min(len(self.asked), TRACE_STEPS if r.keep in BANDS else len(self.levels) + 1)
+        self.steps = 0 if self.is_idle else self.reads + len(self.levels)
         size = fitted(r.image.shape[1:3], self.area / shrink_factor(r.vae) ** 2, 1)
         remedy = "Lower steps or max_megapixels, or give image as a list or a smaller batch."
-        check_size((len(r.image), r.vae.latent_channels, *size), 2 * self.read_steps, remedy)
+        check_size((len(r.image), r.vae.latent_channels, *size), 2 * self.reads, remedy)
 
     def run(self, memo: Memo, progress: Progress) -> tuple[dict[str, Any], Tensor]:
-        r, canvas = self.request, self._frame()
+        r, canvas, end = self.request, self._frame(), progress.done + self.steps
         if self.is_idle:
             return canvas.latent(r.image), r.image
         latent = encoded(memo, r.model, r.vae, canvas.pictures)
         reader = Reader(r.model, Prompt(self.source, self.source), progress)
-        end = progress.done + self.steps
         if r.keep in BANDS:
-            model, sampler, levels = self._fbsdiff(memo, reader, latent)
+            plan = self._fbsdiff(memo, reader, latent)
+        elif r.keep == STYLE:
+            plan = self._style(memo, reader, latent)
         else:
-            model, sampler, levels = self._fgd(memo, reader, latent, canvas.pictures)
-        if r.look is not None and r.look_strength:
-            extent = Extent(
-                r.look_strength, Until(min(LOOK_RATIO, self._first_ratio() / 2)), spares_last=True
-            )
-            model = look_guide(memo, r.model, r.vae, r.look, None, extent, self.area).patch(model)
-        progress.done = end - len(levels)
+            plan = self._structure(memo, reader, latent, canvas.pictures)
+        model = self._with_look(memo, plan.model)
+        progress.done = end - len(plan.levels)
         result = sample(
             model,
             Prompt(r.positive, r.negative, r.cfg),
-            sampler,
-            [*levels, 0.0],
+            plan.sampler,
+            [*plan.levels, 0.0],
             latent,
             starting_noise(latent, r.seed, self.items),
             canvas.noise_mask(canvas.frame),
@@ -86,19 +98,12 @@ class Translation:
         return canvas.finish(latent, result)
 
     def _levels(self) -> tuple[float, ...]:
-        """A replay skips the noisiest levels, which add drift and no obedience."""
-        r, schedule = self.request, noise_schedule(self.request.model)
-        given = r.sigmas is not None
-        levels = noise_levels(
-            r.sigmas.float().tolist() if given else scheduled_sigmas(r.model, "simple", r.steps)
-        )
+        r = self.request
         if r.keep in BANDS:
-            return levels
-        noisy = sum(schedule.ratio(sigma) > START_RATIO[schedule.flow] for sigma in levels)
-        return levels[min(noisy, len(levels) // 4) :]
-
-    def _first_ratio(self) -> float:
-        return noise_schedule(self.request.model).ratio(self.levels[0])
+            return self.asked
+        if r.sigmas is None:
+            return spaced(r.model, r.steps, new_subject=r.keep == STYLE)
+        return trimmed(r.model, self.asked, new_subject=r.keep == STYLE)
 
     def _frame(self) -> Canvas:
         r = self.request
@@ -107,64 +112,83 @@ class Translation:
             say("Working on the whole picture, not a crop: a hint or reference lines up with it.")
         return Canvas(r.model, r.vae, r.image, r.mask, self.area, crop=not placed)
 
-    def _fbsdiff(
-        self, memo: Memo, reader: Reader, latent: Tensor
-    ) -> tuple[Model, Sampler, tuple[float, ...]]:
-        model = self.request.model
+    def _fbsdiff(self, memo: Memo, reader: Reader, latent: Tensor) -> Plan:
+        model, levels = reader.model, logarithmic_sigmas(self.schedule, self.reads, self.levels[0])
+        key = "ddim", latent, self.source, levels
+        trajectory = memo.get(model, key, lambda: reader.trace(latent, levels, second_order=True))
         if self.blend:
-            levels = logarithmic_sigmas(noise_schedule(model), self.read_steps, self.levels[0])
-            key = "ddim", latent, self.source, levels
-            trajectory = memo.get(
-                model, key, lambda: reader.trace(latent, levels, second_order=True)
-            )
-            model = self._substitution(trajectory, BANDS[self.request.keep], self.hold).patch(model)
-        return model, euler(), self.levels
+            model = self._substitution(trajectory, BANDS[self.request.keep]).patch(model)
+        return Plan(model, euler(), self.levels)
 
-    def _substitution(self, trajectory: Trajectory, band: str, hold: float) -> Substitution:
-        early, late = BAND_RATIOS
-        ratio = min(early, self._first_ratio() / 2) * (late / early) ** hold
-        return Substitution(trajectory, FBSDIFF_BANDS[band], Extent(self.blend, Until(ratio)))
-
-    def _fgd(
-        self, memo: Memo, reader: Reader, latent: Tensor, pictures: Tensor
-    ) -> tuple[Model, Sampler, tuple[float, ...]]:
-        r, model = self.request, self.request.model
-        extent = Extent(self.blend, spares_last=noise_schedule(model).flow)
-        hindrance = obstacle(model, latent.shape)
-        reference = self._record(memo, reader, latent, extent, r.keep != STYLE and not hindrance)
-        trajectory = reference.trajectory
-        if self.blend and r.keep == STYLE:
+    def _style(self, memo: Memo, reader: Reader, latent: Tensor) -> Plan:
+        model, trajectory = reader.model, self._record(memo, reader, latent, ()).trajectory
+        if self.blend:
             model = Style(trajectory, Extent(self.blend), Until(STYLE_BAND_RATIO)).patch(model)
-        elif self.blend:
-            if hindrance:
-                say(
-                    f"{hindrance[0]}, so structure substitutes the high band instead of "
-                    "injecting features. Shapes hold less closely."
-                )
-                model = self._substitution(trajectory, "high", 0.0).patch(model)
-            else:
-                model = Injection(reference, INJECTION_RADIUS, extent).patch(model)
-            edges = edge_mask(grey(pictures), EDGE_RADIUS)
-            model = Alignment(latent, edges, linear_decoder(r.vae).to, extent).patch(model)
         skipped, part = divmod(self.hold * MOST_SKIPPED * len(self.levels), 1)
-        return model, replay_sampler(trajectory, 1 - part), self.levels[int(skipped) :]
+        sampler = replay_sampler(trajectory, 1 - part, tidy=True)
+        return Plan(model, sampler, self.levels[int(skipped) :])
+
+    def _structure(self, memo: Memo, reader: Reader, latent: Tensor, pictures: Tensor) -> Plan:
+        model, extent = reader.model, Extent(self.blend, spares_last=self.schedule.flow)
+        guide: Injection | Substitution
+        if hindrance := obstacle(model, latent.shape):
+            say(f"{hindrance[0]}. So structure takes a weaker route: the high band, not features.")
+            trajectory = self._record(memo, reader, latent, ()).trajectory
+            guide = self._substitution(trajectory, "high")
+        else:
+            guide = self._injection(memo, reader, latent, extent)
+            trajectory = guide.reference.trajectory
+        if self.blend:
+            edges, decoder = (
+                edge_mask(grey(pictures), EDGE_RADIUS),
+                linear_decoder(self.request.vae),
+            )
+            alignment = Alignment(latent, edges, decoder.to, extent, EDGE_SCALE)
+            model = alignment.patch(guide.patch(model))
+        return Plan(model, replay_sampler(trajectory, tidy=True), self.levels)
+
+    def _injection(self, memo: Memo, reader: Reader, latent: Tensor, extent: Extent) -> Injection:
+        """A transformer is read under the injection, so only there does strength change the reading."""
+        sites = model_sites(reader.model)
+        blocks = dict.fromkeys(sites.default, extent)
+        if self.hold:
+            early = replace(extent, strength=self.hold, window=Until(self._within_run(FLANK_RATIO)))
+            blocks |= dict.fromkeys(sites.flanks, early)
+        unread = Injection(Reference(self._noised(latent)), blocks, INJECTION_RADIUS)
+        if sites.patch and self.blend:
+            spare = self.reads > len(self.levels)
+            key = *self._key(latent), self.request.strength, spare
+            reference = memo.get(reader.model, key, lambda: reader.record_injected(unread, spare))
+        elif sites.patch:
+            reference = self._record(memo, reader, latent, ())
+        else:
+            reference = self._record(memo, reader, latent, (*sites.default, *sites.flanks))
+            check_captured(reference.features)
+        return replace(unread, reference=reference)
 
     def _record(
-        self, memo: Memo, reader: Reader, latent: Tensor, extent: Extent, inject: bool
+        self, memo: Memo, reader: Reader, latent: Tensor, blocks: tuple[int, ...]
     ) -> Reference:
-        """Only a transformer's reading depends on the strength, and only below 0.5."""
+        key = *self._key(latent), blocks
+        return memo.get(reader.model, key, lambda: reader.record(self._noised(latent), blocks))
+
+    def _noised(self, latent: Tensor) -> Trajectory:
+        return noised(self.request.model, latent, self.levels, self.request.seed, self.items)
+
+    def _key(self, latent: Tensor) -> tuple[Any, ...]:
+        return "ddpm", latent, self.source, self.levels, self.request.seed, self.items
+
+    def _substitution(self, trajectory: Trajectory, band: str) -> Substitution:
+        ratio = self._within_run(BAND_RATIO) * (HELD_BAND_RATIO / BAND_RATIO) ** self.hold
+        return Substitution(trajectory, FBSDIFF_BANDS[band], Extent(self.blend, Until(ratio)))
+
+    def _with_look(self, memo: Memo, model: Model) -> Model:
         r = self.request
-        blocks = model_sites(r.model).default if inject else ()
-        injected = extent.strength if inject and model_sites(r.model).patch else 0.0
+        if r.look is None or not r.look_strength:
+            return model
+        extent = Extent(r.look_strength, Until(self._within_run(LOOK_RATIO)), spares_last=True)
+        return look_guide(memo, r.model, r.vae, r.look, None, extent, self.area).patch(model)
 
-        def read() -> Reference:
-            path = noised(r.model, latent, self.levels, r.seed, self.items)
-            if injected:
-                return reader.record_injected(path, blocks, INJECTION_RADIUS, extent)
-            return reader.record(path, blocks)
-
-        key = "ddpm", latent, self.source, self.levels, r.seed, self.items, blocks, injected
-        reference = memo.get(r.model, key, read)
-        if inject:
-            check_captured(reference.features)
-        return reference
+    def _within_run(self, ratio: float) -> float:
+        """A light pass may start below a window's end, and is then guided through its first half."""
+        return min(ratio, self.schedule.ratio(self.levels[0]) / 2)
