@@ -16,9 +16,11 @@ from .trajectory import Trajectory
 
 FORMAT, VERSION = "frequency-guided-diffusion.trajectory", 1
 HEADER_ROOM = 2**20
+LENGTH_BYTES = 8  # a safetensors file begins with the length of its JSON header
 
 
-def serialise(trajectory: Trajectory) -> bytes:
+def serialise(trajectory: Trajectory) -> bytearray:
+    """The same trajectory always gives the same bytes."""
     tensors = {name: getattr(trajectory, name) for name in ("source", "noises", "denoised")}
     header = {
         "format": FORMAT,
@@ -28,7 +30,15 @@ def serialise(trajectory: Trajectory) -> bytes:
         "sigmas": json.dumps(trajectory.sigmas),
     }
     present = {name: t.contiguous() for name, t in tensors.items() if t is not None}
-    return safetensors.torch.save(present, header)
+    content = bytearray(safetensors.torch.save(present, header))
+    # safetensors writes the metadata's keys in a random order.
+    length = int.from_bytes(content[:LENGTH_BYTES], "little")
+    index = slice(LENGTH_BYTES, LENGTH_BYTES + length)
+    ordered = json.dumps(
+        json.loads(content[index]), sort_keys=True, separators=(",", ":"), ensure_ascii=False
+    )
+    content[index] = ordered.encode().ljust(length)
+    return content
 
 
 def load(path: Path) -> Trajectory:

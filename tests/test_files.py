@@ -1,8 +1,11 @@
 """Saving and loading trajectories."""
 
+import hashlib
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from frequency_guided_diffusion.frequency import storage
 from frequency_guided_diffusion.frequency.schedule import NoiseSchedule
 from tests.helpers import same
 from tools.host.inprocess import BASE, OURS, call
@@ -23,6 +27,11 @@ def empty_folder():
     FOLDER.mkdir(parents=True)
     yield
     shutil.rmtree(FOLDER)
+
+
+@pytest.fixture
+def version_1():
+    return storage.load(VERSION_1)
 
 
 def save(trajectory, name="picture"):
@@ -61,45 +70,80 @@ def test_version_1_opens_whole():
     assert torch.equal(values, torch.arange(120) / 8) and trajectory.source.shape == (1, 4, 2, 3)
 
 
-def test_saving_never_overwrites_even_from_many_threads(job):
-    trajectory, first = job.ddpm(steps=1)[0], FOLDER / "picture_00001.safetensors"
-    first.write_text("the user's own")
+def test_a_file_is_named_after_its_content_even_from_many_threads(version_1):
     with ThreadPoolExecutor(8) as pool:
-        names = set(pool.map(save, [trajectory] * 16))
-    assert len(names) == 16 and first.read_text() == "the user's own"
-    assert {path.name for path in FOLDER.iterdir()} == names | {first.name}
-    assert set(OURS["FrequencyLoadTrajectory"].define_schema().inputs[0].options) == names | {
-        first.name
-    }
+        (name,) = set(pool.map(save, [version_1] * 16))
+    assert [path.name for path in FOLDER.iterdir()] == [name]
+    digest = hashlib.sha256((FOLDER / name).read_bytes()).hexdigest()
+    assert name == f"picture_{digest[:12]}.safetensors"
+    assert OURS["FrequencyLoadTrajectory"].define_schema().inputs[0].options == [name]
 
 
-def test_a_failed_save_leaves_no_file(job, monkeypatch):
+def test_a_deleted_file_s_name_goes_to_no_other_inversion(version_1):
+    others = [
+        replace(version_1, noises=version_1.noises.flip(0)),
+        replace(version_1, sigmas=(14.5, 1.5)),
+        replace(version_1, denoised=None),
+    ]
+    names = []
+    for trajectory in (version_1, *others):
+        names.append(save(trajectory))
+        (FOLDER / names[-1]).unlink()
+    assert len(set(names)) == 4
+
+
+def test_the_same_prompt_restores_a_lost_or_damaged_file_and_leaves_a_sound_one(
+    version_1, executor
+):
+    def queue():
+        executor.run("FrequencySaveTrajectory", trajectory=version_1)
+        (path,) = FOLDER.iterdir()
+        return path
+
+    path = queue()
+    content, written = path.read_bytes(), path.stat()
+    assert queue().stat().st_ino == written.st_ino
+    path.unlink()
+    assert queue().read_bytes() == content
+    path.write_bytes(content[:-4] + bytes(4))
+    assert queue().read_bytes() == content
+
+
+def test_a_failed_save_leaves_no_file(version_1, monkeypatch):
     def full_disk(_):
         raise OSError("No space left on device")
 
-    trajectory = job.ddpm(steps=1)[0]
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match="No space"):
-        save(trajectory)
+        save(version_1)
     assert not list(FOLDER.iterdir())
 
 
 @pytest.mark.parametrize(
-    "name", ["../up", "/tmp/root", "a/b", "a\\b", "C:up", "..", "", "a\0", "x" * 300]
+    "name", ["../up", "/tmp/root", "a/b", "a\\b", "C:up", "..", " ", "a\0", "a\nb", "<b>", "\ud800"]
 )
-def test_a_name_cannot_lead_elsewhere(job, name):
+def test_a_name_cannot_lead_elsewhere(version_1, name):
     with pytest.raises(ValueError, match="not a plain file name"):
-        save(job.ddpm(steps=1)[0], name)
+        save(version_1, name)
 
 
-def test_names_in_any_script(job):
-    assert save(job.ddpm(steps=1)[0], " 猫 café v1.2 ") == "猫 café v1.2_00001.safetensors"
+@pytest.mark.parametrize(
+    "name", ["猫 café v1.2", "हिन्दी चित्र", "ดาวสีน้ำเงิน", "Tom's star", "🌟" * 55]
+)
+def test_names_in_any_script(version_1, name):
+    saved = save(version_1, f" {name} ")
+    assert saved.startswith(f"{name}_") and load(saved)[0].sigmas == version_1.sigmas
+
+
+def test_a_name_too_long_for_the_file_system(version_1):
+    with pytest.raises(ValueError, match=r"name is too long.*55 characters"):
+        save(version_1, "🌟" * 56)
 
 
 def test_only_listed_files_load():
     shutil.copy(VERSION_1, FOLDER.parent)
     for file in (f"../{VERSION_1.name}", str(VERSION_1), "missing.safetensors"):
-        with pytest.raises(ValueError, match="is not in output/trajectories"):
+        with pytest.raises(ValueError, match=re.escape(f"is not in {FOLDER}.")):
             load(file)
 
 
