@@ -1,5 +1,6 @@
 """The node that shows a band at work on a picture, without a model."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -16,19 +17,16 @@ from ..frequency.bands import (
     STYLE_RADIUS,
     Band,
 )
+from ..frequency.limits import check_bytes
 from .inputs.pictures import check_picture
-from .inputs.widgets import (
-    CATEGORY,
-    CUSTOM,
-    advanced,
-    custom_band_inputs,
-    dct_band,
-    threshold_input,
-)
+from .inputs.widgets import CATEGORY, CUSTOM, dct_band, threshold_input
 
 STYLE = "style"
 FACTOR = PICTURE_SIDE // LATENT_SIDE
 HIGHLIGHT = (1.0, 0.7, 0.2)
+LONGEST_SIDE = 16384  # a transform's basis grows with the square of a side
+BYTES_PER_PIXEL = 4 * (3 + 3 + 1)  # two colour panels and a mask
+SHOWN_SIDE = 1024  # of each panel on the node itself
 
 
 class BandPreview(io.ComfyNode):
@@ -47,8 +45,13 @@ class BandPreview(io.ComfyNode):
                     default="high",
                     tooltip="One of FBSDiff's bands, or the AdaIN sampler's ('style').",
                 ),
-                *custom_band_inputs(),
-                advanced(threshold_input("radius", STYLE_RADIUS, 46.0, "The style band's radius.")),
+                threshold_input(
+                    "above", 5.0, 128.0, "Band 'custom' only: its lower edge. 0 sets none."
+                ),
+                threshold_input(
+                    "up_to", 80.0, 128.0, "Band 'custom' only: its upper edge. 128 sets none."
+                ),
+                threshold_input("radius", STYLE_RADIUS, 46.0, "Band 'style' only: its radius."),
                 threshold_input(
                     "edge_radius", EDGE_RADIUS, 256.0, "HF Alignment Guidance's radius."
                 ),
@@ -66,32 +69,66 @@ class BandPreview(io.ComfyNode):
     def execute(
         cls, image: Tensor, band: str, above: float, up_to: float, radius: float, edge_radius: float
     ) -> io.NodeOutput:
+        _check_size(image)
         check_picture(image, FACTOR)
         kept = (
             Band("fft", LATENT_SIDE, up_to=radius)
             if band == STYLE
             else dct_band(band, above, up_to)
         )
-        rgb = image[..., :3] if image.shape[-1] >= 3 else image[..., [0, 0, 0]]
-        edges = edge_mask(grey(image), edge_radius).float()
-        panels = torch.cat([_filtered(rgb, kept), _spectrum(grey(image), kept)], dim=2)
-        shown = torch.cat([panels, edges[..., None].expand_as(rgb)], dim=2)
-        return io.NodeOutput(panels, edges, ui=ui.PreviewImage(shown, cls=cls))
+        batch, height, width, _ = image.shape
+        edges = torch.stack([edge_mask(grey(one), edge_radius)[0] for one in image.split(1)])
+        panels = torch.empty(batch, height, 2 * width, 3, device=image.device)
+        for picture, panel in zip(image, panels, strict=True):
+            _draw_kept(panel[:, :width], picture, kept)
+            _draw_spectrum(panel[:, width:], picture, kept)
+        mask = edges.float()
+        return io.NodeOutput(panels, mask, ui=ui.PreviewImage(_shown(panels, mask), cls=cls))
 
 
-def _filtered(rgb: Tensor, band: Band) -> Tensor:
-    """A bin means the same cycles per picture on a latent and on its pixels."""
-    kept = replace(band, side=PICTURE_SIDE)(rgb.movedim(-1, 1)).movedim(1, -1)
-    return (kept if band.above < 0 else kept + 0.5).clamp(0, 1)
+def _check_size(image: Tensor) -> None:
+    batch, height, width, _ = image.shape
+    if max(height, width) > LONGEST_SIDE:
+        raise ValueError(
+            f"image is {width}x{height}. Scale it to at most {LONGEST_SIDE} pixels a side."
+        )
+    check_bytes(
+        BYTES_PER_PIXEL * batch * height * width,
+        f"The preview of image ({batch} of {width}x{height})",
+        "Scale image to the size that you will sample, or send fewer pictures.",
+    )
 
 
-def _spectrum(pictures: Tensor, band: Band) -> Tensor:
+def _draw_kept(panel: Tensor, picture: Tensor, band: Band) -> None:
+    """A bin means the same cycles per picture on a latent and on its pixels.
+
+    A band that reaches the latent's last bin also keeps the finer detail, which the VAE carries
+    in the latent's channels.
+    """
+    height, width, channels = picture.shape
+    if replace(band, above=-math.inf).mask(height // FACTOR, width // FACTOR).all():
+        band = replace(band, up_to=math.inf)
+    band = replace(band, side=PICTURE_SIDE)
+    for channel in range(3):
+        panel[..., channel] = band(picture[..., channel if channels >= 3 else 0].contiguous())
+    panel.add_(0.0 if band.above < 0 else 0.5).clamp_(0, 1)
+
+
+def _draw_spectrum(panel: Tensor, picture: Tensor, band: Band) -> None:
     """Log magnitudes of the bins that a latent has, with the band's bins lit."""
-    small = F.avg_pool2d(pictures[:, None], FACTOR).cpu()
+    small = F.avg_pool2d(grey(picture[None]), FACTOR)[0].cpu()
     level = (100 * band.spectrum(small).abs()).log1p()
-    level = level / level.amax((2, 3), keepdim=True).clamp(min=1e-6)
-    lit = (0.35 + 0.65 * level) * torch.tensor(HIGHLIGHT).view(3, 1, 1)
-    panel = torch.where(band.mask(*small.shape[-2:]), lit, 0.6 * level)
-    if band.transform == "fft":
-        panel = torch.fft.fftshift(panel, dim=(2, 3))
-    return F.interpolate(panel, pictures.shape[-2:]).movedim(1, -1).to(pictures.device)
+    level = level / level.max().clamp(min=1e-6)
+    for channel, highlight in enumerate(HIGHLIGHT):
+        bins = torch.where(band.mask(*small.shape), (0.35 + 0.65 * level) * highlight, 0.6 * level)
+        bins = torch.fft.fftshift(bins) if band.transform == "fft" else bins
+        panel[..., channel] = F.interpolate(bins[None, None], panel.shape[:2])[0, 0]
+
+
+def _shown(panels: Tensor, mask: Tensor) -> Tensor:
+    """The three panels side by side, no larger than a screen can use."""
+    zoom = min(1.0, SHOWN_SIDE / max(mask.shape[1:]))
+    height, width = (math.ceil(zoom * side) for side in mask.shape[1:])
+    colour = F.adaptive_avg_pool2d(panels.movedim(-1, 1), (height, 2 * width))
+    edges = F.adaptive_avg_pool2d(mask[:, None], (height, width)).expand(-1, 3, -1, -1)
+    return torch.cat([colour, edges], dim=3).movedim(1, -1)
