@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,15 +68,25 @@ class Server:
 
 
 @contextmanager
-def serve(models: Mapping[str, Path], pack: Path = ROOT) -> Iterator[Server]:
-    """`models` maps a kind of model, such as "checkpoints", to a folder that holds some."""
+def serve(
+    models: Mapping[str, Path],
+    pack: Path = ROOT,
+    arguments: Sequence[str] = (),
+    custom_nodes: Sequence[Path] = (),
+) -> Iterator[Server]:
+    """`models` maps a kind of model, such as "checkpoints", to a folder that holds some.
+
+    `arguments` add to ComfyUI's command line. `custom_nodes` are Python files to install too.
+    """
     with tempfile.TemporaryDirectory() as scratch, socket.socket() as probe:
         base = Path(scratch)
         _furnish(base, models, pack)
+        for file in custom_nodes:
+            shutil.copy(file, base / "custom_nodes")
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
         probe.close()
-        command = [sys.executable, str(COMFYUI / "main.py"), *host_arguments()]
+        command = [sys.executable, str(COMFYUI / "main.py"), *host_arguments(), *arguments]
         command += ["--listen", "127.0.0.1", "--port", str(port), "--base-directory", scratch]
         command += ["--disable-api-nodes", "--database-url", "sqlite:///:memory:"]
         command += ["--extra-model-paths-config", str(base / "models.yaml")]
