@@ -11,7 +11,7 @@ from comfy_api.latest import io
 from ..frequency import storage
 from ..frequency.trajectory import Trajectory
 from .host.graph import trajectory_folder
-from .inputs.widgets import CATEGORY, trajectory_input
+from .inputs.widgets import schema, trajectory_input
 from .pipeline.replay import replay_outputs, replay_values
 
 SUFFIX = ".safetensors"
@@ -24,10 +24,11 @@ BARRED = re.compile(r'^\.|[<>:"/\\|?*\x00-\x1f\x7f-\x9f\ud800-\udfff]')
 class SaveTrajectory(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FBSDiff",
+            "FGD",
             node_id="FrequencySaveTrajectory",
             display_name="Save Trajectory",
-            category=CATEGORY,
             description="Saves an inversion in output/trajectories, named after its content.",
             inputs=[
                 trajectory_input(),
@@ -64,10 +65,11 @@ class SaveTrajectory(io.ComfyNode):
 class LoadTrajectory(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FBSDiff",
+            "FGD",
             node_id="FrequencyLoadTrajectory",
             display_name="Load Trajectory",
-            category=CATEGORY,
             description="Loads a saved inversion, with the sampler and sigmas that replay it.",
             inputs=[
                 io.Combo.Input(

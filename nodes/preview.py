@@ -19,7 +19,7 @@ from ..frequency.bands import (
 )
 from ..frequency.limits import check_bytes
 from .inputs.pictures import check_picture
-from .inputs.widgets import CATEGORY, CUSTOM, dct_band, threshold_input
+from .inputs.widgets import CUSTOM, check_widgets, dct_band, schema, threshold_input
 
 STYLE = "style"
 FACTOR = PICTURE_SIDE // LATENT_SIDE
@@ -32,10 +32,11 @@ SHOWN_SIDE = 1024  # of each panel on the node itself
 class BandPreview(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        return schema(
+            "FBSDiff",
+            "FGD",
             node_id="FrequencyBandPreview",
             display_name="Frequency Band Preview",
-            category=CATEGORY,
             description="Shows what a band keeps, its place in the spectrum, and the edge mask.",
             inputs=[
                 io.Image.Input("image", tooltip="The source picture, at the size you will sample."),
@@ -69,6 +70,8 @@ class BandPreview(io.ComfyNode):
     def execute(
         cls, image: Tensor, band: str, above: float, up_to: float, radius: float, edge_radius: float
     ) -> io.NodeOutput:
+        limits = {"above": above, "up_to": up_to, "radius": radius}
+        check_widgets(cls, {"band": band, "edge_radius": edge_radius} | limits)
         _check_size(image)
         check_picture(image, FACTOR)
         kept = (

@@ -74,3 +74,8 @@ def test_a_large_picture_takes_little_more_memory_than_its_outputs():
 def test_a_picture_beyond_the_limits_is_refused_unread(shape, message):
     with pytest.raises(ValueError, match=message):
         call(NODE, image=torch.empty(shape, device="meta"))  # reading its values would raise
+
+
+def test_a_linked_value_out_of_range_is_refused():
+    with pytest.raises(ValueError, match=r"up_to is -1\.0\. Use 0\.0 to 128"):
+        call(NODE, image=torch.zeros(1, 8, 8, 3), band="custom", above=0.0, up_to=-1.0)
