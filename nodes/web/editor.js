@@ -4,6 +4,7 @@ import { app } from "../../scripts/app.js"
 
 const CATEGORY = "frequency guidance"
 const STARTER = "Frequency Translate"
+const SAVE = "FrequencySaveTrajectory"
 const BAND_THAT_USES = { above: "custom", up_to: "custom", radius: "style" }
 
 const widget = (node, name) => node.widgets?.find(w => w.name === name)
@@ -39,12 +40,18 @@ function followBand(node) {
 /** The names are plain text, and no part of the workflow or the prompt. */
 function showSavedName(node) {
   const label = document.createElement("div")
-  label.className = "frequency-saved-name"
   label.style.cssText = `font: 12px sans-serif; color: var(--input-text); user-select: text;
     white-space: pre-line; overflow-wrap: anywhere; overflow-y: auto`
   const options = { serialize: false, hideOnZoom: false, getMinHeight: () => 50 }
   node.addDOMWidget("saved", "frequency-saved-name", label, options).serialize = false
   after(node, "onExecuted", output => (label.textContent = output?.text?.join("\n") ?? ""))
+}
+
+/** Front end 1.62 drops the outputs of a job that ends before its queueing is acknowledged, as a
+ * save of a cached inversion often does. */
+function catchQuickSaves({ detail }) {
+  const node = app.graph.getNodeById(detail.node)
+  if (node?.comfyClass === SAVE) node.onExecuted(detail.output)
 }
 
 /** The server lists templates in the disk's order, which no file name controls, and the editor
@@ -62,10 +69,11 @@ function listStarterFirst(api) {
 app.registerExtension({
   name: "FrequencyGuidedDiffusion.Editor",
   init: () => listStarterFirst(app.api),
+  setup: () => app.api.addEventListener("executed", catchQuickSaves),
   nodeCreated(node) {
     if (node.constructor.nodeData?.category !== CATEGORY) return
     fixSeed(node)
     followBand(node)
-    if (node.comfyClass === "FrequencySaveTrajectory") showSavedName(node)
+    if (node.comfyClass === SAVE) showSavedName(node)
   },
 })
