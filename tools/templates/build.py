@@ -2,88 +2,91 @@
 
 import json
 import shutil
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image
 
-from ..demo import SHAPES_PROMPTS, adapt, run, shapes_picture
-from ..host.editor import open_editor
-from ..host.server import serve
-from ..paths import COMFYUI, OUTPUT, ROOT
+from ..demo import (
+    SHAPES_PROMPTS,
+    adapt,
+    close_up,
+    large_picture,
+    look_picture,
+    outlined,
+    run,
+    shapes_picture,
+)
+from ..host.editor import Editor, open_editor
+from ..host.environment import NEWEST_FRONT_END, OLDEST_FRONT_END, front_end_arguments
+from ..host.server import Server, serve
+from ..paths import COMFYUI, ROOT
 from ..shapes.checkpoint import shapes_checkpoint
 from ..shapes.world import SIZE
-from .examples import EXAMPLES
+from .examples import EXAMPLES, LOOK, PICTURE, STARTER
+from .layout import arrange, create
+from .thumbnails import thumbnail
+from .workflows import Workflow, read_workflow
 
-THUMBNAIL = 400
-LAY_OUT = """columns => {
-  app.graph.clear()
-  const [width, gap, made] = [300, 20, {}]
-  const heights = { LoadImage: 380, SaveImage: 380, CLIPTextEncode: 120, Note: 130 }
-  columns.forEach(([title, nodes], column) => {
-    const x = column * (width + 3 * gap)
-    let y = 80
-    for (const [key, spec] of nodes) {
-      const node = made[key] = app.graph.add(LiteGraph.createNode(spec.type))
-      if (spec.title) node.title = spec.title
-      if (spec.models.length) node.properties.models = spec.models
-      for (const widget of node.widgets ?? []) {
-        if (widget.name in spec.inputs) widget.value = spec.inputs[widget.name]
-        if (widget.value === "randomize") widget.value = "fixed"
-        if (widget.name.endsWith("seed")) widget.value = 0
-      }
-      node.pos = [x + gap, y]
-      node.size = [width, heights[spec.type] ?? node.computeSize()[1]]
-      y += node.size[1] + 50
-    }
-    const group = new LiteGraph.LGraphGroup(title)
-    group.pos = [x, 0]
-    group.size = [width + 2 * gap, y - 30]
-    app.graph.add(group)
-  })
-  for (const [key, spec] of columns.flatMap(([, nodes]) => nodes))
-    for (const [name, link] of Object.entries(spec.inputs))
-      if (Array.isArray(link)) made[link[0]].connect(link[1], made[key], name)
-  const { id, ...workflow } = JSON.parse(JSON.stringify(app.graph.serialize()))
-  return { ...workflow, extra: {} }
-}"""
+FOLDER = ROOT / "example_workflows"
+# These need weights that the shapes model cannot replace, so the starter illustrates them.
+ILLUSTRATED = {
+    "With ControlNet": ("a red star, sketch", "ControlNet"),
+    "SDXL": ("a red star, watercolor", "SDXL"),
+    "Flux": ("a green star, neon", "Flux"),
+    "Flux.2 klein": ("a blue star, striped", "Flux.2 klein"),
+    "Qwen-Image": ("a purple star, watercolor", "Qwen-Image"),
+    "Z-Image Turbo": ("a purple star, neon", "Z-Image Turbo"),
+}
 
 
-def before_and_after(before: Image.Image, after: Image.Image) -> Image.Image:
-    half = THUMBNAIL // 2
-    thumbnail = Image.new("RGB", (THUMBNAIL, THUMBNAIL), "#222")
-    for x, picture in ((0, before), (half, after)):
-        thumbnail.paste(picture.resize((half, half)), (x, half // 2))
-    font = ImageFont.load_default(16)
-    ImageDraw.Draw(thumbnail).text((half, 330), "made with the shapes model", "#aaa", font, "mm")
-    return thumbnail
+@contextmanager
+def _front_end(version: str) -> Iterator[tuple[Server, Editor]]:
+    models = {"checkpoints": shapes_checkpoint().parent}
+    with serve(models, arguments=front_end_arguments(version)) as server:
+        shutil.copy(COMFYUI / "input/example.png", server.base / "input")
+        shapes_picture().save(server.base / "input/star.png")
+        large_picture().save(server.base / "input/large.png")
+        look_picture().save(server.base / "input/look.png")
+        with open_editor(server, (1600, 1100)) as editor:
+            yield server, editor
+
+
+def _for_shapes(name: str, prompt: str) -> Workflow:
+    image = "large.png" if name == "Masked edit" else "star.png"
+    return adapt(read_workflow(name), shapes_checkpoint().name, image, prompt, SIZE, "look.png")
+
+
+def _thumbnail(server: Server, name: str) -> Image.Image:
+    source, credit = shapes_picture(), "Made with the pack's tiny shapes model"
+    if name in ILLUSTRATED:
+        prompt, absent = ILLUSTRATED[name]
+        name, credit = STARTER, f"{credit},\nnot with {absent}"
+    else:
+        prompt = SHAPES_PROMPTS[name]
+    result = run(server, workflow := _for_shapes(name, prompt))
+    if name == "Masked edit":
+        source, result = close_up(outlined(large_picture())), close_up(result)
+    titles = {node.get("title") for node in workflow["nodes"]}
+    inputs = {PICTURE: ("source", source), LOOK: ("look", look_picture())}
+    shown = [labelled for title, labelled in inputs.items() if title in titles]
+    return thumbnail(shown, result, prompt, credit)
 
 
 def main() -> None:
-    folder, checkpoint = ROOT / "example_workflows", shapes_checkpoint()
-    OUTPUT.mkdir(exist_ok=True)
-    with serve({"checkpoints": checkpoint.parent}) as server:
-        shapes_picture().save(server.base / "input/star.png")
-        shutil.copy(COMFYUI / "input/example.png", server.base / "input")
-        with open_editor(server) as editor:
-            for name, groups in EXAMPLES.items():
-                columns = [
-                    [t, [[k, asdict(n)] for k, n in nodes.items()]] for t, nodes in groups.items()
-                ]
-                workflow = editor.page.evaluate(LAY_OUT, json.loads(json.dumps(columns)))
-                (folder / f"{name}.json").write_text(json.dumps(workflow) + "\n")
-                editor.load(workflow)
-                editor.screenshot(screenshot := OUTPUT / f"{name}.png")
-                thumbnail = ImageOps.pad(
-                    Image.open(screenshot).convert("RGB"), (THUMBNAIL,) * 2, color="#222"
-                )
-                if name in SHAPES_PROMPTS:
-                    adapt(workflow, checkpoint.name, "star.png", SHAPES_PROMPTS[name], SIZE)
-                    thumbnail = before_and_after(shapes_picture(), run(server, workflow))
-                if name == "Frequency Translate":
-                    editor.load(workflow)
-                    server.wait(editor.queue())
-                    editor.screenshot(ROOT / "docs/graph.png")
-                thumbnail.save(folder / f"{name}.jpg", quality=88)
+    with _front_end(OLDEST_FRONT_END) as (_, editor):  # every later one reads what it writes
+        workflows = {name: create(editor, groups) for name, groups in EXAMPLES.items()}
+    with _front_end(NEWEST_FRONT_END) as (server, editor):
+        for name, workflow in workflows.items():
+            arrange(editor, workflow, EXAMPLES[name])
+            (FOLDER / f"{name}.json").write_text(json.dumps(workflow, indent=2) + "\n", "utf-8")
+        for name in EXAMPLES:
+            _thumbnail(server, name).save(FOLDER / f"{name}.jpg", quality=88)
+            print(f"Wrote {name}", flush=True)
+        editor.use_vue_nodes(False)
+        editor.load(_for_shapes(STARTER, SHAPES_PROMPTS[STARTER]))
+        server.wait(editor.queue())
+        editor.screenshot(ROOT / "docs/graph.png")
 
 
 if __name__ == "__main__":

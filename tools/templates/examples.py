@@ -1,12 +1,16 @@
-"""What the example workflows contain. `python -m tools templates` lays them out in the editor."""
+"""What the example workflows contain. `python -m tools templates` lays them out in the editor.
+
+The loaders, links and settings for Flux, Flux.2 klein, Qwen-Image and Z-Image Turbo are those of
+ComfyUI's own text-to-image templates (comfyui-workflow-templates-json 0.1.123).
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-SD15 = "Comfy-Org/stable-diffusion-v1-5-archive/v1-5-pruned-emaonly-fp16.safetensors"
-SDXL = "stabilityai/stable-diffusion-xl-base-1.0/sd_xl_base_1.0.safetensors"
-FLUX = "Comfy-Org/flux1-dev/flux1-dev-fp8.safetensors"
-CANNY = "comfyanonymous/ControlNet-v1-1_fp16_safetensors/control_v11p_sd15_canny_fp16.safetensors"
+STARTER = "Frequency Translate"
+WANTED, AVOIDED = "The picture you want", "What to avoid"
+DESCRIBED = "Describes the source, or empty"
+PICTURE, LOOK = "The source picture", "The look to take"
 
 RESTYLE = "a watercolor painting of a girl with fox ears in a meadow, soft light"
 RESHAPE = "a drawing of a teddy bear in a meadow"
@@ -22,147 +26,234 @@ class Node:
     models: list[dict[str, str]] = field(default_factory=list)
 
 
-Groups = dict[str, dict[str, Node]]
+Nodes = dict[str, Node]
+Groups = dict[str, Nodes]
 """Columns from left to right, by title, each with its nodes by key."""
 
-MODEL, CLIP, VAE = (("checkpoint", output) for output in range(3))
-PROMPTS = {"positive": ("positive", 0), "negative": ("empty", 0)}
-SOURCE = {"model": MODEL, "latent": ("latent", 0)}
+
+@dataclass(frozen=True)
+class Model:
+    """The nodes that load a model, and the links to its three parts."""
+
+    nodes: Nodes
+    model: tuple[str, int]
+    clip: tuple[str, int]
+    vae: tuple[str, int]
 
 
-def _loader(node: str, widget: str, folder: str, model: str) -> Node:
-    repository, name = model.rsplit("/", 1)
-    url = f"https://huggingface.co/{repository}/resolve/main/{name}"
-    return Node(node, {widget: name}, models=[{"name": name, "url": url, "directory": folder}])
+def _loader(node: str, folder: str, files: dict[str, str], **widgets: str) -> Node:
+    """`files` gives each file widget's "owner/repository/path" on Hugging Face."""
+    models = []
+    for widget, file in files.items():
+        owner, repository, path = file.split("/", 2)
+        widgets[widget] = name = f"{path.split('/')[-1]}.safetensors"
+        url = f"https://huggingface.co/{owner}/{repository}/resolve/main/{path}.safetensors"
+        models.append({"name": name, "url": url, "directory": folder})
+    return Node(node, widgets, models=models)
 
 
-def _example(note: str, prompt: str, middle: Groups, checkpoint: str = SD15) -> Groups:
-    """Loaders and prompts, then `middle`, whose node "result" makes the latent that is saved."""
-    return {
-        "Load": {
-            "checkpoint": _loader("CheckpointLoaderSimple", "ckpt_name", "checkpoints", checkpoint),
-            "image": Node("LoadImage", {"image": "example.png"}),
-        },
-        "Describe": {
-            "positive": Node("CLIPTextEncode", {"clip": CLIP, "text": prompt}, "Prompt"),
-            "empty": Node("CLIPTextEncode", {"clip": CLIP, "text": ""}, "Empty prompt"),
-            "note": Node("Note", {"text": note}),
-        },
-        **middle,
-        "Save": {
-            "decode": Node("VAEDecode", {"samples": ("result", 0), "vae": VAE}),
-            "save": Node("SaveImage", {"images": ("decode", 0), "filename_prefix": "frequency"}),
-        },
+def _checkpoint(file: str) -> Model:
+    loader = _loader("CheckpointLoaderSimple", "checkpoints", {"ckpt_name": file})
+    return Model({"checkpoint": loader}, *(("checkpoint", output) for output in range(3)))
+
+
+def _separate(unet: str, clip: Node, vae: str, shift: float | None = None) -> Model:
+    nodes = {
+        "unet": _loader("UNETLoader", "diffusion_models", {"unet_name": unet}),
+        "clip": clip,
+        "vae": _loader("VAELoader", "vae", {"vae_name": vae}),
     }
+    if shift:
+        nodes["shift"] = Node("ModelSamplingAuraFlow", {"model": ("unet", 0), "shift": shift})
+    return Model(nodes, ("shift" if shift else "unet", 0), ("clip", 0), ("vae", 0))
 
 
-def _translate(megapixels: float, **inputs: Any) -> Groups:
-    wiring = {"model": MODEL, "vae": VAE, "image": ("image", 0), "max_megapixels": megapixels}
-    return {"Translate": {"result": Node("FrequencyTranslate", wiring | PROMPTS | inputs)}}
+def _text_encoder(file: str, kind: str) -> Node:
+    return _loader("CLIPLoader", "text_encoders", {"clip_name": file}, type=kind)
 
 
-def _inverted(inversion: Node) -> Groups:
+SD15 = _checkpoint("Comfy-Org/stable-diffusion-v1-5-archive/v1-5-pruned-emaonly-fp16")
+SDXL = _checkpoint("stabilityai/stable-diffusion-xl-base-1.0/sd_xl_base_1.0")
+FLUX_ENCODERS = {
+    "clip_name1": "comfyanonymous/flux_text_encoders/clip_l",
+    "clip_name2": "comfyanonymous/flux_text_encoders/t5xxl_fp16",
+}
+FLUX = _separate(
+    "Comfy-Org/flux1-dev/flux1-dev",
+    _loader("DualCLIPLoader", "text_encoders", FLUX_ENCODERS, type="flux"),
+    "Comfy-Org/Lumina_Image_2.0_Repackaged/split_files/vae/ae",
+)
+KLEIN = _separate(
+    "Comfy-Org/flux2-klein/split_files/diffusion_models/flux-2-klein-4b",
+    _text_encoder("Comfy-Org/flux2-klein/split_files/text_encoders/qwen_3_4b", "flux2"),
+    "Comfy-Org/flux2-dev/split_files/vae/flux2-vae",
+)
+QWEN_FILES = "Comfy-Org/Qwen-Image_ComfyUI/split_files"
+QWEN = _separate(
+    f"{QWEN_FILES}/diffusion_models/qwen_image_fp8_e4m3fn",
+    _text_encoder(f"{QWEN_FILES}/text_encoders/qwen_2.5_vl_7b_fp8_scaled", "qwen_image"),
+    f"{QWEN_FILES}/vae/qwen_image_vae",
+    shift=3.1,
+)
+Z_IMAGE_FILES = "Comfy-Org/z_image_turbo/split_files"
+Z_IMAGE = _separate(
+    f"{Z_IMAGE_FILES}/diffusion_models/z_image_turbo_bf16",
+    _text_encoder(f"{Z_IMAGE_FILES}/text_encoders/qwen_3_4b", "lumina2"),
+    f"{Z_IMAGE_FILES}/vae/ae",
+    shift=3.0,
+)
+CANNY = "comfyanonymous/ControlNet-v1-1_fp16_safetensors/control_v11p_sd15_canny_fp16"
+
+IMAGE = {"image": Node("LoadImage", {"image": "example.png"}, PICTURE)}
+LOOK_IMAGE = {"look": Node("LoadImage", {"image": "example.png"}, LOOK)}
+PROMPTS = {"positive": ("positive", 0), "negative": ("negative", 0)}
+SOURCE, TRAJECTORY = ("source", 0), {"trajectory": ("inversion", 0)}
+
+
+def _inputs(note: str, prompt: str, model: Model = SD15, pictures: Nodes = IMAGE) -> Groups:
+    """The columns with all that a user fills in."""
+
+    def text(title: str, words: str = "") -> Node:
+        return Node("CLIPTextEncode", {"clip": model.clip, "text": words}, title)
+
+    prompts = {"positive": text(WANTED, prompt), "negative": text(AVOIDED)}
+    if "image" in pictures:
+        prompts["source"] = text(DESCRIBED)
+    describe = {"Describe": {"note": Node("Note", {"text": note}, "How to use")} | prompts}
+    if len(model.nodes) == 1:
+        return {"Load": model.nodes | pictures} | describe
+    return {"Model": model.nodes, "Load": pictures} | describe
+
+
+def _save(picture: tuple[str, int]) -> Nodes:
+    return {"save": Node("SaveImage", {"images": picture, "filename_prefix": "frequency"})}
+
+
+def _translate(model: Model = SD15, above: Nodes | None = None, **inputs: Any) -> Groups:
+    wiring = {"model": model.model, "vae": model.vae, "image": ("image", 0), "source": SOURCE}
+    node = Node("FrequencyTranslate", wiring | PROMPTS | {"max_megapixels": 0.0} | inputs)
+    return {"Translate": (above or {}) | {"translate": node}, "Save": _save(("translate", 1))}
+
+
+def _sample(node: str, **inputs: Any) -> Groups:
+    wiring = {"model": SD15.model, "latent_image": ("latent", 0), "cfg": 7.5} | PROMPTS
+    decode = Node("VAEDecode", {"samples": ("sample", 0), "vae": SD15.vae})
+    nodes = {"sample": Node(node, wiring | inputs), "decode": decode}
+    return {"Sample": nodes | _save(("decode", 0))}
+
+
+def _invert(inversion: str, **inputs: Any) -> Groups:
     scaling = {"image": ("image", 0), "upscale_method": "area", "width": 512, "height": 0}
     return {
         "Invert": {
             "scaled": Node("ImageScale", scaling, "Scale to 512 wide"),
-            "latent": Node("VAEEncode", {"pixels": ("scaled", 0), "vae": VAE}),
-            "inversion": inversion,
+            "latent": Node("VAEEncode", {"pixels": ("scaled", 0), "vae": SD15.vae}),
+            "inversion": Node(inversion, {"model": SD15.model, "latent": ("latent", 0)} | inputs),
         }
     }
 
 
-def _fgd(guides: dict[str, Node], **guided: Any) -> Groups:
-    source_prompts = {"positive": ("empty", 0), "negative": ("empty", 0)}
-    replay = {
-        "sampler": ("inversion", 1),
-        "sigmas": ("inversion", 2),
-        "latent_image": ("latent", 0),
-    }
-    sampler = Node("SamplerCustom", {"model": MODEL, "cfg": 7.5} | PROMPTS | replay | guided)
-    inversion = Node("FrequencyDDPMInversion", SOURCE | source_prompts)
-    return _inverted(inversion) | {"Guide": guides, "Sample": {"result": sampler}}
+def _fgd(guides: Nodes, **guided: Any) -> Groups:
+    replay = {"sampler": ("inversion", 1), "sigmas": ("inversion", 2)}
+    inversion = _invert("FrequencyDDPMInversion", positive=SOURCE, negative=SOURCE)
+    return inversion | {"Guide": guides} | _sample("SamplerCustom", **replay | guided)
 
 
-TRAJECTORY = {"trajectory": ("inversion", 0)}
-FBSDIFF = _inverted(Node("FrequencyDDIMInversion", SOURCE | {"conditioning": ("empty", 0)})) | {
-    "Guide": {
-        "band": Node("FrequencyBandSubstitute", {"model": MODEL, "band": "high"} | TRAJECTORY)
-    },
-    "Sample": {
-        "result": Node(
-            "KSampler",
-            {"model": ("band", 0), "latent_image": ("latent", 0), "cfg": 7.5, "scheduler": "simple"}
-            | PROMPTS,
-        )
-    },
-}
+def _for_model(model: Model, note: str, **settings: Any) -> Groups:
+    usage = "Load a picture, describe the one you want, and choose what to keep."
+    return _inputs(f"{usage} {note}", RESTYLE, model) | _translate(model, **settings)
+
+
+BAND = {"band": Node("FrequencyBandSubstitute", {"model": SD15.model, "band": "high"} | TRAJECTORY)}
 STYLE = {"adain": Node("LowFreqAdaINSampler", TRAJECTORY | {"sampler": ("inversion", 1)})}
 STRUCTURE = {
     "inject": Node(
-        "HFConvInjectionPatch", TRAJECTORY | {"model": MODEL, "conditioning": ("empty", 0)}
+        "HFConvInjectionPatch", TRAJECTORY | {"model": SD15.model, "conditioning": SOURCE}
     ),
     "align": Node(
-        "HFAlignmentGuidance", {"model": ("inject", 0), "vae": VAE, "image": ("scaled", 0)}
+        "HFAlignmentGuidance", {"model": ("inject", 0), "vae": SD15.vae, "image": ("scaled", 0)}
     ),
 }
 CONTROL = {
-    "net": _loader("ControlNetLoader", "control_net_name", "controlnet", CANNY),
+    "net": _loader("ControlNetLoader", "controlnet", {"control_net_name": CANNY}),
     "edges": Node("Canny", {"image": ("image", 0)}),
     "control": Node(
         "ControlNetApplyAdvanced",
         PROMPTS | {"control_net": ("net", 0), "image": ("edges", 0), "strength": 0.6},
     ),
 }
-CONTROLLED = {"positive": ("control", 0), "negative": ("control", 1), "source": ("empty", 0)}
+CREATE = {
+    "guide": Node(
+        "FrequencyLookGuidance", {"model": SD15.model, "vae": SD15.vae, "image": ("look", 0)}
+    ),
+    "latent": Node("EmptyLatentImage", {"width": 512, "height": 512}),
+}
+KLEIN_SIGMAS = {"sigmas": Node("Flux2Scheduler", {"steps": 4, "width": 1024, "height": 1024})}
+NO_NEGATIVE = f'At cfg 1, "{AVOIDED}" has no effect.'
 
-EXAMPLES = {
-    "Frequency Translate": _example(
-        "Load a picture, describe the one you want, and choose what to keep. "
-        "Raise strength to stay closer to the source.",
-        RESTYLE,
-        _translate(0.25),
-    ),
-    "Masked edit": _example(
-        "Right-click the picture, open the mask editor and paint what may change. "
-        "With nothing painted, everything may.",
-        "a drawing of a girl in a blue knitted dress",
-        _translate(0.25, mask=("image", 1)),
-    ),
-    "FBSDiff": _example(
+EXAMPLES: dict[str, Groups] = {
+    STARTER: _for_model(SD15, "Raise strength to stay closer to the source."),
+    "Masked edit": _inputs(
+        "Right-click the picture, open the mask editor and paint what may change. Describe the "
+        "painted part. The picture comes back at its full size, with the rest untouched.",
+        "a drawing of a blue knitted dress",
+    )
+    | _translate(mask=("image", 1)),
+    "Restyle from a picture": _inputs(
+        "Load a source, and a second picture of any size whose look you want. Name only the "
+        "subject in the prompt, with no style or colours. Palette and grain carry over; "
+        "brushwork may not.",
+        "a girl with fox ears in a meadow",
+        pictures=IMAGE | LOOK_IMAGE,
+    )
+    | _translate(look=("look", 0)),
+    "Create in a style": _inputs(
+        "Load a picture of any size whose look you want, and name a subject, with no style or "
+        "colours. Palette and grain carry over, but none of the layout. Change the seed for "
+        "another picture.",
+        "a lighthouse on a cliff",
+        pictures=LOOK_IMAGE,
+    )
+    | {"Guide": CREATE}
+    | _sample("KSampler", model=("guide", 0), scheduler="simple"),
+    "FBSDiff": _inputs(
         "The low band keeps appearance, mid keeps layout, high keeps contours. "
         "Leave denoise at 1. Each seed gives another picture from the same inversion.",
         RESTYLE,
-        FBSDIFF,
-    ),
-    "FGD style": _example(
+    )
+    | _invert("FrequencyDDIMInversion", conditioning=SOURCE)
+    | {"Guide": BAND}
+    | _sample("KSampler", model=("band", 0), scheduler="simple"),
+    "FGD style": _inputs(
         "Name a new subject; the colours and the look stay. "
         "For another result, change the seed of DDPM Inversion.",
         RESHAPE,
-        _fgd(STYLE, sampler=("adain", 0)),
-    ),
-    "FGD structure": _example(
+    )
+    | _fgd(STYLE, sampler=("adain", 0)),
+    "FGD structure": _inputs(
         "Name a new style; the shapes stay. For another result, change the seed of DDPM Inversion.",
         RESTYLE,
-        _fgd(STRUCTURE, model=("align", 0)),
-    ),
-    "With ControlNet": _example(
+    )
+    | _fgd(STRUCTURE, model=("align", 0)),
+    "With ControlNet": _inputs(
         "ControlNet holds the edges while Frequency Translate keeps the colours. "
-        "The empty prompt feeds source, so the inversion is reused.",
+        "The source's description bypasses ControlNet, so the source is read only once.",
         "a photograph of a plush doll with fox ears in a meadow",
-        {"Control": CONTROL} | _translate(0.25, keep="style", **CONTROLLED),
+    )
+    | {"Control": CONTROL}
+    | _translate(keep="style", positive=("control", 0), negative=("control", 1)),
+    "SDXL": _for_model(SDXL, "Raise strength to stay closer to the source.", cfg=6.0),
+    "Flux": _for_model(FLUX, NO_NEGATIVE, steps=20, cfg=1.0),
+    "Flux.2 klein": _for_model(
+        KLEIN,
+        f"Flux2Scheduler sets the steps. {NO_NEGATIVE} Update ComfyUI if it cannot load klein.",
+        above=KLEIN_SIGMAS,
+        sigmas=("sigmas", 0),
+        steps=4,
+        cfg=1.0,
     ),
-    "SDXL": _example(
-        "SDXL works best near one megapixel: scale a small picture up first.",
-        RESTYLE,
-        _translate(1.0, cfg=6.0),
-        SDXL,
+    "Qwen-Image": _for_model(
+        QWEN, "With a Lightning LoRA, use 8 steps and cfg 1.", steps=20, cfg=4.0
     ),
-    "Flux": _example(
-        "Keep cfg at 1. Flux has no UNet, "
-        "so structure substitutes the high band instead of injecting features.",
-        RESTYLE,
-        _translate(1.0, cfg=1.0),
-        FLUX,
-    ),
+    "Z-Image Turbo": _for_model(Z_IMAGE, NO_NEGATIVE, steps=8, cfg=1.0),
 }
