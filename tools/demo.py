@@ -33,7 +33,8 @@ TRANSLATIONS = ("Frequency Translate", "FGD structure", "FBSDiff", "FGD style")
 LOOKS = ("Restyle from a picture", "Create in a style")
 STAR = Scene("star", "poster", "orange", 100_009)
 LARGE, TILE, BACKDROP = (1500, 1000), 2 * SIZE, (0.24, 0.29, 0.33)
-BRUSH, SEAM = 12, 24  # in pixels: how far the paint overshoots the star, and the blend beyond it
+BRUSH = 12  # how many pixels the paint overshoots the star
+SEAM = 32  # Translate's 8 pixels and a resampled one, enlarged 2.2 times, along a diagonal
 MEGAPIXELS = 6  # where Frequency Translate stores max_megapixels
 
 
@@ -108,7 +109,7 @@ def masked_row(source: Image.Image, caption: str, result: Image.Image) -> Row:
             f"source, {source.width}x{source.height}\nwith the painted area outlined",
             outlined(source),
         ),
-        (f"result, {result.width}x{result.height}\nbeyond the seam, {count} changed", result),
+        (f"result, {result.width}x{result.height}\n{count} changed beyond {SEAM} px", result),
         (caption, close_up(result)),
         ("every changed pixel", Image.fromarray(changed).crop((250, 0, 1250, LARGE[1]))),
     ]
