@@ -3,27 +3,39 @@
 Sizes of a change are in the model's latent space, where pictures have about unit variance.
 """
 
+from collections.abc import Callable
+
 import torch.nn.functional as F
 from torch import Tensor
 
+Tidy = Callable[[Tensor, Tensor, bool], Tensor]
+"""A change, the source less its prediction, and whether the step is the last, to a change."""
+
 DRIFT_CHANGE, DRIFT_SHARE = 0.25, 0.5  # faint is below this size, and this share of the largest
-GHOST_CHANGE = 0.5
-DRIFT_RATIO = 0.75  # of noise to signal; cleaner steps add detail, which is rightly faint
+GHOST_CHANGE = 0.7
+
+
+def tidied(change: Tensor, residual: Tensor, last: bool, new_subject: bool = False) -> Tensor:
+    """A `new_subject` sheds the ghost of the old one at every step, and not only at the last."""
+    if not last:
+        change = without_drift(change)
+    return without_ghost(change, residual) if last or new_subject else change
 
 
 def without_drift(change: Tensor) -> Tensor:
-    """A noisy step's change, less what is faint beside its strongest part.
+    """A step's change, less its shift of colour wherever it is faint beside its strongest part.
 
     Guidance amplifies every small preference of the model. Step by step, that would recolour what
-    the prompt never mentioned.
+    the prompt never mentioned. Fine detail is rightly faint, and stays.
     """
     moved = _moved(change)
     faint = (DRIFT_SHARE * moved.amax((-2, -1), keepdim=True)).clamp(1e-6, DRIFT_CHANGE)
-    return change * (1 - 1 / (1 + (moved / faint) ** 4))
+    shift = F.avg_pool2d(change.flatten(1, -3), 3, 1, 1, count_include_pad=False).view_as(change)
+    return change - shift / (1 + (moved / faint) ** 4)
 
 
 def without_ghost(change: Tensor, residual: Tensor) -> Tensor:
-    """The last step's change, less the source's residual wherever the picture has moved far.
+    """A step's change, less the source's residual wherever the picture has moved far.
 
     That residual is the detail that the model missed in the source. It makes a replay exact, but
     over something new it shows as a ghost of the old outlines.

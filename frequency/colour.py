@@ -18,31 +18,30 @@ def adain(x: Tensor, reference: Tensor) -> Tensor:
 def match_covariance(x: Tensor, reference: Tensor) -> Tensor:
     """AdaIN for all channels together: x with the reference's mean and covariance.
 
-    A hue is a direction across channels, which AdaIN cannot tell from its mirror images. Of all
-    the maps that match the covariance, this one moves x least (Gaussian optimal transport).
+    A hue is a direction across channels, which AdaIN cannot tell from its mirror images.
     """
     pixels = torch.stack([x, reference.expand_as(x)]).flatten(3)
     means = pixels.mean(3, keepdim=True)
     centred = pixels - means
-    covariance, wanted_covariance = _covariances(centred)
-    root, inverse_root = _power(covariance, 0.5), _power(covariance, -0.5)
-    transport = inverse_root @ _power(root @ wanted_covariance @ root, 0.5) @ inverse_root
-    moved = upload(torch.from_numpy(transport.astype(np.float32)), x.device) @ centred[0]
-    return (moved + means[1]).reshape(x.shape)
+    covariances = centred @ centred.mT / pixels.shape[3]
+    return (transport(covariances) @ centred[0] + means[1]).view_as(x)
 
 
-def _covariances(centred: Tensor) -> np.ndarray:
-    """These small matrices go to the CPU in float64.
+def transport(covariances: Tensor) -> Tensor:
+    """Of the maps from the first covariance to the second, the one that moves least.
 
-    The transport map squares their condition number, which is large for a picture of few colours.
-    A ridge at float32's precision keeps them definite.
+    This is Gaussian optimal transport. It squares a condition number that is large for a picture
+    of few colours, so the small matrices go to the CPU in float64, with a ridge at float32's
+    precision.
     """
-    covariance = (centred @ centred.mT / centred.shape[-1]).cpu().numpy().astype(np.float64)
-    ridge = 1e-6 * covariance.max((-2, -1), keepdims=True) + 1e-12
-    return covariance + ridge * np.eye(centred.shape[-2])
+    pair = covariances.cpu().numpy().astype(np.float64)
+    own, wanted = pair + (1e-6 * pair.max((-2, -1), keepdims=True) + 1e-12) * np.eye(pair.shape[-1])
+    root = _power(wanted, 0.5)
+    matrix = root @ _power(root @ own @ root, -0.5) @ root
+    return upload(torch.from_numpy(matrix.astype(np.float32)), covariances.device)
 
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
-    values = np.maximum(values, 1e-15 * values[:, -1:])
-    return vectors * values[:, None] ** exponent @ vectors.swapaxes(1, 2)
+    values = np.maximum(values, 1e-15 * values[..., -1:])
+    return vectors * values[..., None, :] ** exponent @ vectors.swapaxes(-2, -1)

@@ -1,25 +1,139 @@
-"""The look of a reference: its distribution of latent colours."""
+"""The look of a reference: its ground colour, and how its figure stands out in each octave.
+
+Latents are (batch, channels, ..., h, w), and regions weigh their pixels as (batch, h, w). A pixel
+counts by how far it lies from the ground, so nothing here depends on the area that the subject
+takes. The match is one linear map for each band, which can draw no layout of its own.
+"""
+
+import math
+from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .colour import transport
+from .device import upload
+
+BLURS = 6.0, 16.0  # picture pixels: the Gaussians that part the fine, middle and broad bands
+MOST_GAIN = 3.0  # of the whole picture's contrast, and of a band's beyond that
+RIDGE = 0.2  # of a band's mean variance
+PLAIN, BUSY = 0.3, 0.45  # the clutter of a figure on a plain ground, and of a photograph
+MEDIAN_ROUNDS = 8
 
 
+@dataclass(frozen=True, eq=False)
 class Look:
-    def __init__(self, reference, part, region, device, palette, texture):
-        self.reference = reference.to(device).flatten(2)
+    """What is measured of a batch of latents.
 
-    def match(self, x, ratio):
-        pixels = x.flatten(2)
-        axes = torch.linalg.qr(
-            torch.randn(
-                x.shape[1],
-                x.shape[1],
-                generator=torch.Generator().manual_seed(int(ratio * 100) % 1000),
-            )
-        )[0].to(x.device)
-        ours, order = (axes @ pixels).sort()
-        theirs = torch.nn.functional.interpolate(
-            (axes @ self.reference).sort().values, pixels.shape[2], mode="linear"
-        )
-        return (axes.T @ torch.zeros_like(ours).scatter(2, order, theirs.expand_as(ours))).view_as(
-            x
-        )
+    Attributes:
+        ground: The median colour, (batch, channels, 1).
+        accent: The unit direction in which the figure leaves the ground, of the same shape.
+        clutter: How far the ground strays from its colour, relative to the figure.
+        contrast: The figure's root mean square distance from the ground.
+        moments: The figure's second moments, (bands, batch, channels, channels), at contrast 1.
+    """
+
+    ground: Tensor
+    accent: Tensor
+    clutter: Tensor
+    contrast: Tensor
+    moments: Tensor
+
+    def to(self, device: torch.device) -> "Look":
+        return Look(*(upload(tensor, device) for tensor in vars(self).values()))
+
+
+def measure(latent: Tensor, region: Tensor, factor: int) -> tuple[Look, Tensor]:
+    """The look, and the latent less its ground as (bands, batch, channels, pixels)."""
+    pixels = latent.flatten(2)
+    weights = region.flatten(1).repeat(1, math.prod(latent.shape[2:-2]))[:, None]
+    ground = _median(pixels, weights)
+    figure = pixels - ground
+    distance = _length(figure)
+    salience = _shares(weights * distance)
+    contrast = (salience * distance**2).sum(2, keepdim=True).sqrt().clamp(min=1e-6)
+    nearness = _shares(weights / (distance + 0.05 * contrast))
+    clutter = (nearness * distance).sum(2, keepdim=True) / contrast
+    accent = F.normalize((salience * figure).sum(2, keepdim=True), dim=1)
+    bands = _bands(figure.view_as(latent), weights.view(-1, 1, *latent.shape[2:]), factor)
+    moments = (bands * salience) @ bands.mT / contrast**2
+    return Look(ground, accent, clutter, contrast, moments), bands
+
+
+def match_look(
+    x: Tensor,
+    region: Tensor,
+    wanted: Look,
+    factor: int,
+    ratio: float,
+    palette: float,
+    texture: float,
+) -> Tensor:
+    """A prediction in the wanted look. `texture` weighs the fine band and `palette` the rest."""
+    own, bands = measure(x, region, factor)
+    turn = _turn(own, wanted)
+    moments = torch.stack([turn @ own.moments @ turn.mT, wanted.moments.expand_as(own.moments)])
+    power = moments.diagonal(dim1=-2, dim2=-1).mean(-1)[..., None, None].clamp(min=1e-12)
+    undone = ratio**2 / (1 + ratio**2)  # of a band's gain, by the noise of the next step
+    gain = _limited((power[1] / power[0]) ** ((1 + undone) / 2)) * _limited(
+        wanted.contrast / own.contrast
+    )
+    shapes = moments / power + RIDGE * torch.eye(x.shape[1], device=x.device)
+    fine, *broad = gain * transport(shapes) @ turn @ bands - bands
+    return x + (texture * fine + palette * (sum(broad) + wanted.ground - own.ground)).view_as(x)
+
+
+def _turn(own: Look, wanted: Look) -> Tensor:
+    """The least rotation of colours that takes one accent towards the other.
+
+    Moments cannot tell a hue from its opposite. But a photograph has no accent to speak of, and
+    turning it would give a negative.
+    """
+    clutter = torch.maximum(own.clutter, wanted.clutter)
+    share = ((BUSY - clutter) / (BUSY - PLAIN)).clamp(0, 1)
+    start, end = own.accent, F.normalize(own.accent.lerp(wanted.accent, share), dim=1)
+    return _mirror(end) @ _mirror(F.normalize(start + end, dim=1))
+
+
+def _mirror(normal: Tensor) -> Tensor:
+    return torch.eye(normal.shape[1], device=normal.device) - 2 * normal @ normal.mT
+
+
+def _median(pixels: Tensor, weights: Tensor) -> Tensor:
+    """The geometric median, by Weiszfeld's iteration."""
+    median = pixels @ _shares(weights).mT
+    for _ in range(MEDIAN_ROUNDS):
+        median = pixels @ _shares(weights / _length(pixels - median).clamp(min=1e-4)).mT
+    return median
+
+
+def _bands(x: Tensor, region: Tensor, factor: int) -> Tensor:
+    """Fine, middle and broad parts that sum to x. What lies outside the region is not seen."""
+    soft, softer = (
+        _blurred(x * region, blur / factor) / _blurred(region, blur / factor).clamp(min=1e-6)
+        for blur in BLURS
+    )
+    return torch.stack([x - soft, soft - softer, softer]).flatten(3)
+
+
+def _blurred(x: Tensor, deviation: float) -> Tensor:
+    reach = math.ceil(2.5 * deviation)
+    kernel = (-((torch.arange(-reach, reach + 1, device=x.device) / deviation) ** 2) / 2).exp()
+    maps = x.flatten(1, -3)
+    kernel = kernel.expand(maps.shape[1], 1, 1, -1)
+    for weight in (kernel, kernel.mT):
+        maps = F.conv2d(maps, weight, padding="same", groups=maps.shape[1])
+    return maps.view_as(x)
+
+
+def _length(pixels: Tensor) -> Tensor:
+    return pixels.square().sum(1, keepdim=True).sqrt()
+
+
+def _shares(weights: Tensor) -> Tensor:
+    return weights / weights.sum(2, keepdim=True).clamp(min=1e-20)
+
+
+def _limited(gain: Tensor) -> Tensor:
+    return gain.clamp(1 / MOST_GAIN, MOST_GAIN)

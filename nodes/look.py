@@ -11,7 +11,7 @@ from .host.vae import VAE
 from .inputs.pictures import check_batch, check_picture, check_vae, painted_mask
 from .inputs.widgets import extent_inputs, fraction_input, schema
 from .pipeline.extent import Extent
-from .pipeline.looks import look_guide
+from .pipeline.looks import LookGuide, look_of
 from .pipeline.memo import remembering
 
 
@@ -32,7 +32,7 @@ class LookGuidance(io.ComfyNode):
                 io.Image.Input("image", tooltip="The picture whose look to take, of any size."),
                 fraction_input("palette", 1.0, "How closely the broad colours follow it."),
                 fraction_input("texture", 1.0, "How closely the fine detail follows it."),
-                *extent_inputs(end_percent=0.8),
+                *extent_inputs(end_percent=0.9),
                 io.Mask.Input(
                     "image_mask", optional=True, tooltip="The part of image to take the look from."
                 ),
@@ -59,5 +59,5 @@ class LookGuidance(io.ComfyNode):
         if (part := painted_mask(image_mask, "image_mask")) is not None:
             check_batch("image_mask", len(part), len(image), "image")
         with remembering() as memo:
-            guide = look_guide(memo, model, vae, image, part, extent, native_area(model))
-        return io.NodeOutput(replace(guide, palette=palette, texture=texture).patch(model))
+            look = look_of(memo, model, vae, image, part, native_area(model))
+        return io.NodeOutput(LookGuide(look, extent, palette, texture).patch(model))

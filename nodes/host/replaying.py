@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...frequency.change import DRIFT_RATIO, without_drift, without_ghost
+from ...frequency.change import Tidy
 from ...frequency.device import upload
 from ...frequency.inversion import replay_step
 from ...frequency.schedule import nearest
@@ -29,13 +29,13 @@ class Replay:
     Attributes:
         check: Refuses a run that the trajectory does not fit.
         first_share: How much of its change the first step takes, for a start between two levels.
-        tidy: Whether drift and ghosts are taken out of the change, which the paper leaves in.
+        tidy: Revises each step's change, which the paper leaves as it is.
     """
 
     trajectory: Trajectory
     check: Callable[[Run], None]
     first_share: float = 1.0
-    tidy: bool = False
+    tidy: Tidy | None = None
 
     def sampler(self) -> Sampler:
         return Sampler(self._sample)
@@ -57,10 +57,8 @@ class Replay:
             expected = upload(self._expected(run, sigma), run.device)
             with run.at(Moment(sigma, source - expected)):
                 change = model(x, sigma_in, **extra_args | {"denoise_mask": None}) - expected
-            if self.tidy and not sigma_next:
-                change = without_ghost(change, source - expected)
-            elif self.tidy and trajectory.schedule.ratio(sigma) > DRIFT_RATIO:
-                change = without_drift(change)
+            if self.tidy:
+                change = self.tidy(change, source - expected, not sigma_next)
             if step == 0:
                 change = self.first_share * change
             if run.noise_mask is not None:

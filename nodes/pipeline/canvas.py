@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -45,12 +46,16 @@ class Canvas:
     def pictures(self) -> Tensor:
         return self.frame.cut(self.image)
 
+    def cells(self, part: frame.Frame) -> Tensor:
+        """The mask on the latent of that part of the picture."""
+        size = [side // self.factor for side in part.size]
+        return torch.ones(1, *size) if self.mask is None else part.cut_mask(self.mask, size)
+
     def noise_mask(self, part: frame.Frame) -> Tensor | None:
         """In the form that the host takes for a batch of latents of this VAE."""
         if self.mask is None:
             return None
-        cells = part.cut_mask(self.mask, [side // self.factor for side in part.size])
-        return cells.view(len(cells), *[1] * (self.vae.latent_dim - 1), *cells.shape[1:])
+        return self.cells(part).unflatten(0, (-1, *[1] * (self.vae.latent_dim - 1)))
 
     def finish(self, source: Tensor, result: Tensor) -> tuple[dict[str, Any], Tensor]:
         """The LATENT and IMAGE of the whole picture, from the latents before and after sampling."""

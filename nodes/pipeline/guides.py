@@ -75,7 +75,9 @@ class Style:
             source = upload(self.trajectory.at(sigma), x.device)
             if share := band_shares[step_at(run.sigmas, sigma)]:
                 x = x.lerp(substitute(x, source, band), share)
-            return x.lerp(self.match_colours(x, source), self.colour_share)
+            return (
+                x.lerp(self.match_colours(x, source), self.colour_share) if self.colour_share else x
+            )
 
         return self.extent.confine(_within_noise_mask(edit, self.trajectory, run), run)
 

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ...frequency import frame, masks
-from ...frequency.look import Look
-from ..host.model import Model, noise_schedule, to_model_space
+from ...frequency.device import upload
+from ...frequency.look import Look, match_look, measure
+from ..host.model import Model, latent_factor, noise_schedule, to_model_space
 from ..host.patches import edit_predictions
 from ..host.run import Edit, Run
 from ..host.vae import VAE
@@ -17,15 +18,14 @@ from .extent import Extent
 from .memo import Memo
 from .read import encoded
 
-LOOK_RATIO = 0.6  # of noise to signal, down to which the look is guided
+LOOK_RATIO = 0.3  # of noise to signal, down to which the look is guided
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class LookGuide:
-    """`latent` is the reference in the VAE's space, and `part` the mask of its look on it."""
+    """The prediction takes a look, within the extent's region and the sampler's noise mask."""
 
-    latent: Tensor
-    part: Tensor
+    look: Look
     extent: Extent
     palette: float = 1.0
     texture: float = 1.0
@@ -34,32 +34,27 @@ class LookGuide:
         return edit_predictions(model, self.prepare)
 
     def prepare(self, run: Run) -> Edit:
-        check_batch("image", len(self.latent), run.shape[0])
-        region = self.extent.region(run, run.shape[-2:])
-        if run.noise_mask is not None:
-            region = region * run.noise_mask.flatten(1, -3)[:, 0].float().cpu()
-        reference = to_model_space(run.model, self.latent).flatten(1, -3)
-        look = Look(reference, self.part, region, run.device, self.palette, self.texture)
+        check_batch("image", len(self.look.ground), run.shape[0])
+        look, factor = self.look.to(run.device), latent_factor(run.model)
         schedule = noise_schedule(run.model)
-        return self.extent.confine(lambda x, sigma: look.match(x, schedule.ratio(sigma)), run)
+        region = upload(self.extent.region(run, run.shape[-2:]), run.device)
+        if run.noise_mask is not None:
+            region = region * run.noise_mask.flatten(1, -3).amax(1)
+
+        def edit(picture: Tensor, sigma: float) -> Tensor:
+            ratio = schedule.ratio(sigma)
+            return match_look(picture, region, look, factor, ratio, self.palette, self.texture)
+
+        return self.extent.confine(edit, run)
 
 
-def look_guide(
-    memo: Memo,
-    model: Model,
-    vae: VAE,
-    image: Tensor,
-    mask: Tensor | None,
-    extent: Extent,
-    area: float,
-) -> LookGuide:
-    """A reference larger than `area` pixels is scaled down to it."""
+def look_of(
+    memo: Memo, model: Model, vae: VAE, image: Tensor, mask: Tensor | None, area: float
+) -> Look:
+    """A picture larger than `area` pixels is scaled down to it."""
     area = min(area, image.shape[1] * image.shape[2])
     pictures = frame.whole(image.shape, area, side_multiple(vae)).cut(in_colour(image))
-    latent = encoded(memo, model, vae, pictures)
-    part = (
-        torch.ones(1, *latent.shape[-2:])
-        if mask is None
-        else masks.resized(mask, latent.shape[-2:])
-    )
-    return LookGuide(latent, part, extent)
+    latent = to_model_space(model, encoded(memo, model, vae, pictures))
+    size = latent.shape[-2:]
+    region = torch.ones(1, *size) if mask is None else masks.resized(mask, size)
+    return measure(latent, region, latent_factor(model))[0]

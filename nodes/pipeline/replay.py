@@ -7,6 +7,7 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
+from ...frequency.change import Tidy
 from ...frequency.schedule import nearest, same_level
 from ...frequency.trajectory import Trajectory
 from ..host.editing import Sampler
@@ -28,7 +29,9 @@ def replay_values(trajectory: Trajectory) -> tuple[Trajectory, Sampler, Tensor]:
     return trajectory, replay_sampler(trajectory), torch.tensor([*trajectory.sigmas, 0.0])
 
 
-def replay_sampler(trajectory: Trajectory, first_share: float = 1.0, tidy: bool = False) -> Sampler:
+def replay_sampler(
+    trajectory: Trajectory, first_share: float = 1.0, tidy: Tidy | None = None
+) -> Sampler:
     return Replay(trajectory, partial(_check_replay, trajectory), first_share, tidy).sampler()
 
 

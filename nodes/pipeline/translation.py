@@ -5,14 +5,17 @@ the source's `hold` grows. Windows are ratios of noise to signal, which mean the
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
 from ...frequency.alignment import edge_mask, grey
 from ...frequency.bands import FBSDIFF_BANDS, INJECTION_RADIUS
+from ...frequency.change import tidied
 from ...frequency.frame import fitted
 from ...frequency.inversion import logarithmic_sigmas
+from ...frequency.look import measure
 from ...frequency.trajectory import Reference, Trajectory
 from ..host.capture import model_sites, obstacle
 from ..host.editing import Sampler
@@ -27,7 +30,7 @@ from .canvas import Canvas, working_area
 from .extent import Extent, Until
 from .guides import Alignment, Injection, Style, Substitution
 from .levels import spaced, trimmed
-from .looks import LOOK_RATIO, look_guide
+from .looks import LOOK_RATIO, LookGuide, look_of
 from .memo import Memo
 from .read import TRACE_STEPS, Reader, check_captured, check_size, encoded, noised
 from .replay import replay_sampler
@@ -35,7 +38,7 @@ from .request import BANDS, STYLE, Request
 
 BAND_RATIO, HELD_BAND_RATIO = 1.3, 0.35  # where FBSDiff lets go, at strengths 0.5 and 1
 STYLE_BAND_RATIO = 1.15
-FLANK_RATIO = 1.0  # later, the extra blocks of a high strength blur the picture
+FLANK_RATIO = 0.6  # later, the extra blocks of a high strength blur the picture
 MOST_SKIPPED = 0.4  # of style's steps, at strength 1
 EDGE_RADIUS, EDGE_SCALE = 40.0, 1.0  # finer edges than the paper's, pulled harder
 
@@ -79,7 +82,7 @@ class Translation:
         if r.keep in BANDS:
             plan = self._fbsdiff(memo, reader, latent)
         elif r.keep == STYLE:
-            plan = self._style(memo, reader, latent)
+            plan = self._style(memo, reader, latent, canvas)
         else:
             plan = self._structure(memo, reader, latent, canvas.pictures)
         model = self._with_look(memo, plan.model)
@@ -120,12 +123,20 @@ class Translation:
             model = self._substitution(trajectory, BANDS[self.request.keep]).patch(model)
         return Plan(model, euler(), self.levels)
 
-    def _style(self, memo: Memo, reader: Reader, latent: Tensor) -> Plan:
+    def _style(self, memo: Memo, reader: Reader, latent: Tensor, canvas: Canvas) -> Plan:
+        """A flow model clings to the old subject, and needs its colours matched more gently."""
         model, trajectory = reader.model, self._record(memo, reader, latent, ()).trajectory
+        flow = self.schedule.flow
         if self.blend:
-            model = Style(trajectory, Extent(self.blend), Until(STYLE_BAND_RATIO)).patch(model)
+            band_window = Until(STYLE_BAND_RATIO)
+            style = Style(trajectory, Extent(self.blend), band_window, colour_share=float(not flow))
+            model = style.patch(model)
+        if self.blend and flow:
+            region = canvas.cells(canvas.frame)
+            look, _ = measure(trajectory.source, region, canvas.factor)
+            model = LookGuide(look, self._look_extent(self.blend)).patch(model)
         skipped, part = divmod(self.hold * MOST_SKIPPED * len(self.levels), 1)
-        sampler = replay_sampler(trajectory, 1 - part, tidy=True)
+        sampler = replay_sampler(trajectory, 1 - part, partial(tidied, new_subject=flow))
         return Plan(model, sampler, self.levels[int(skipped) :])
 
     def _structure(self, memo: Memo, reader: Reader, latent: Tensor, pictures: Tensor) -> Plan:
@@ -145,7 +156,7 @@ class Translation:
             )
             alignment = Alignment(latent, edges, decoder.to, extent, EDGE_SCALE)
             model = alignment.patch(guide.patch(model))
-        return Plan(model, replay_sampler(trajectory, tidy=True), self.levels)
+        return Plan(model, replay_sampler(trajectory, tidy=tidied), self.levels)
 
     def _injection(self, memo: Memo, reader: Reader, latent: Tensor, extent: Extent) -> Injection:
         """A transformer is read under the injection, so only there does strength change the reading."""
@@ -186,8 +197,11 @@ class Translation:
         r = self.request
         if r.look is None or not r.look_strength:
             return model
-        extent = Extent(r.look_strength, Until(self._within_run(LOOK_RATIO)), spares_last=True)
-        return look_guide(memo, r.model, r.vae, r.look, None, extent, self.area).patch(model)
+        look = look_of(memo, r.model, r.vae, r.look, None, self.area)
+        return LookGuide(look, self._look_extent(r.look_strength)).patch(model)
+
+    def _look_extent(self, strength: float) -> Extent:
+        return Extent(strength, Until(self._within_run(LOOK_RATIO)), spares_last=True)
 
     def _within_run(self, ratio: float) -> float:
         """A light pass may start below a window's end, and is then guided through its first half."""
