@@ -103,7 +103,7 @@ def _spread(values: Tensor, known: Tensor) -> Tensor:
     """Unknown values filled in from ever coarser averages of the known ones."""
     if values.shape[2:] == (1, 1):
         return values * known
-    half = tuple(math.ceil(side / 2) for side in values.shape[2:])
+    half = math.ceil(values.shape[2] / 2), math.ceil(values.shape[3] / 2)
     share = F.adaptive_avg_pool2d(known, half)
     mean = F.adaptive_avg_pool2d(values * known, half) / share.clamp(min=1e-6)
     coarse = _spread(mean, (2 * share).clamp(max=1))

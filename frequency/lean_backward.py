@@ -59,7 +59,7 @@ def tiled(decode: Decoder, factor: int) -> Decoder:
         return pixels[:, (top - y) * f : (bottom - y) * f, (left - x) * f : (right - x) * f]
 
     def decode_item(item: Tensor) -> Tensor:
-        rows, columns = _spans(*item.shape[-2:], side)
+        rows, columns = _spans(item.shape[-2], item.shape[-1], side)
         strips = [torch.cat([decode_tile(item, r, c) for c in columns], 2) for r in rows]
         return torch.cat(strips, 1)
 

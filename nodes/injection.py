@@ -94,19 +94,16 @@ class ConvInjectionPatch(io.ComfyNode):
             Prompt(conditioning, conditioning),
             Progress(model, len(sigmas) - (not sites.patch)),
         )
-        injection = Injection(Reference(trajectory), dict.fromkeys(chosen, extent), radius)
-        if sites.patch and trajectory.denoised is not None:
-            reference = _reread(reader, injection)
-        else:
-            with remembering() as memo:
-                key = features_key(trajectory, conditioning, chosen)
-                reference = memo.get(
-                    model, key, partial(_capture, reader, trajectory, chosen, sigmas)
-                )
+        with remembering() as memo:
+            key = features_key(trajectory, conditioning, chosen)
+            reference = memo.get(model, key, partial(_capture, reader, trajectory, chosen, sigmas))
         band = injected_band(model, radius)
         if not any(band.mask(*f.shape[-2:]).any() for f in reference.features[0].values()):
             raise ValueError("radius is above every frequency of these features. Lower it.")
-        return io.NodeOutput(replace(injection, reference=reference).patch(model))
+        injection = Injection(reference, dict.fromkeys(chosen, extent), radius)
+        if sites.patch and trajectory.denoised is not None:
+            injection = replace(injection, reference=_reread(reader, injection))
+        return io.NodeOutput(injection.patch(model))
 
 
 def _parse_blocks(text: str, sites: Sites) -> tuple[int, ...]:
@@ -134,18 +131,16 @@ def _capture(
     reader: Reader, trajectory: Trajectory, blocks: tuple[int, ...], sigmas: list[float]
 ) -> Reference:
     if model_sites(reader.model).patch:
-        reference = reader.donor(trajectory, blocks)
-    else:
-        levels = tuple(sigmas[:-1])
-        reference = Reference(trajectory, levels, reader.capture(trajectory, levels, blocks)[1])
-    check_captured(reference.features)
-    return reference
+        return reader.donor(trajectory, blocks)
+    _, features = reader.capture(trajectory, sigmas[:-1], blocks)
+    check_captured(features)
+    return Reference(trajectory, tuple(sigmas[:-1]), features)
 
 
 def _reread(reader: Reader, injection: Injection) -> Reference:
     """The reference, with the inversion's predictions moved by what the injection adds to them."""
     trajectory = injection.reference.trajectory
-    reference = reader.record_injected(injection, spare=True)
+    reference = reader.record_injected(injection)
     recorded, injected = trajectory.denoised, reference.trajectory.denoised
     assert recorded is not None and injected is not None
     # The last level is not injected, so it shows whether the inversion had this very prompt.

@@ -87,7 +87,7 @@ class DDIMInversion(io.ComfyNode):
         if second_order:
             levels = logarithmic_sigmas(noise_schedule(model), steps)
         else:
-            levels = noise_levels(scheduled_sigmas(model, "simple", steps))
+            levels = noise_levels(scheduled_sigmas(model, "simple", steps), noise_schedule(model))
         reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, len(levels)))
         return io.NodeOutput(reader.trace(samples, levels, second_order))
 
@@ -145,10 +145,12 @@ class DDPMInversion(io.ComfyNode):
         sigmas: Tensor | None = None,
     ) -> io.NodeOutput:
         check_widgets(cls, {"steps": steps, "cfg": cfg, "denoise": denoise, "seed": seed})
-        if sigmas is None:
-            levels = noise_levels(scheduled_sigmas(model, scheduler, steps, denoise))
-        else:
-            levels = noise_levels(sigmas.float().tolist())
+        asked = (
+            scheduled_sigmas(model, scheduler, steps, denoise)
+            if sigmas is None
+            else sigmas.tolist()
+        )
+        levels = noise_levels(asked, noise_schedule(model))
         check_size(latent["samples"].shape, 2 * len(levels), SMALLER)
         samples = picture_latent(latent, model)
         path = noised(model, samples, levels, seed, latent.get("batch_index", range(len(samples))))

@@ -19,7 +19,15 @@ from ..frequency.bands import (
 )
 from ..frequency.limits import check_bytes
 from .inputs.pictures import check_picture
-from .inputs.widgets import CUSTOM, check_widgets, dct_band, schema, threshold_input
+from .inputs.widgets import (
+    CUSTOM,
+    band_input,
+    check_widgets,
+    custom_band_inputs,
+    dct_band,
+    schema,
+    threshold_input,
+)
 
 STYLE = "style"
 FACTOR = PICTURE_SIDE // LATENT_SIDE
@@ -46,9 +54,8 @@ class BandPreview(io.ComfyNode):
                     default="high",
                     tooltip="One of FBSDiff's bands, or the AdaIN sampler's ('style').",
                 ),
-                _band_input(CUSTOM, "above", 5.0, 128.0, "its lower edge. 0 sets none."),
-                _band_input(CUSTOM, "up_to", 80.0, 128.0, "its upper edge. 128 sets none."),
-                _band_input(STYLE, "radius", STYLE_RADIUS, 46.0, "its radius."),
+                *custom_band_inputs(),
+                band_input(STYLE, "radius", STYLE_RADIUS, 46.0, "its radius."),
                 threshold_input(
                     "edge_radius", EDGE_RADIUS, 256.0, "HF Alignment Guidance's radius."
                 ),
@@ -83,12 +90,6 @@ class BandPreview(io.ComfyNode):
             _draw_spectrum(panel[:, width:], picture, kept)
         mask = edges.float()
         return io.NodeOutput(panels, mask, ui=ui.PreviewImage(_shown(panels, mask), cls=cls))
-
-
-def _band_input(band: str, name: str, default: float, most: float, meaning: str) -> io.Input:
-    widget = threshold_input(name, default, most, f"For the {band} band only: {meaning}")
-    widget.display_name = f"{name} ({band})"
-    return widget
 
 
 def _check_size(image: Tensor) -> None:

@@ -5,8 +5,11 @@ import torch
 
 import tests  # noqa: F401  (ours, before ComfyUI puts its own `tests` first on the path)
 from tools.host.executor import Executor
-from tools.shapes.model import shapes_model
+from tools.shapes.model import shapes_model, shapes_transformer
 from tools.shapes.tasks import restyle
+
+# isort: split
+from frequency_guided_diffusion.nodes.pipeline import memo
 
 
 @pytest.fixture(autouse=True)
@@ -27,17 +30,47 @@ def job(model):
     return replace(restyle(model, 1).job, steps=4, cfg=3.0)
 
 
+@pytest.fixture(scope="session")
+def transformer():
+    return shapes_transformer()
+
+
+@pytest.fixture
+def flux(transformer):
+    """The same scene on the trained transformer, at 8 steps and cfg 1."""
+    return restyle(transformer, 1).job
+
+
+@pytest.fixture(params=["job", "flux"], ids=["unet", "transformer"])
+def both(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(autouse=True)
+def nothing_remembered():
+    memo._entries.clear()
+
+
 @pytest.fixture
 def executor():
     return Executor()
 
 
 @pytest.fixture
-def evaluations(model):
-    """Rows that entered the UNet, and rows that reached its end, for each call."""
-    unet, rows = model.model.diffusion_model, {"begun": [], "whole": []}
-    with (
-        unet.time_embed.register_forward_hook(lambda _, __, y: rows["begun"].append(len(y))),
-        unet.out.register_forward_hook(lambda _, __, y: rows["whole"].append(len(y))),
-    ):
+def passes(model, transformer):
+    """The rows that entered either trained network, for each call."""
+    rows = []
+    first, second = (
+        m.model.diffusion_model.register_forward_pre_hook(lambda _, x: rows.append(len(x[0])))
+        for m in (model, transformer)
+    )
+    with first, second:
         yield rows
+
+
+@pytest.fixture
+def remarks(executor, monkeypatch):
+    """What nodes have shown on themselves, when run by the executor."""
+    shown = []
+    monkeypatch.setattr(executor.host.server, "send_progress_text", lambda t, _: shown.append(t))
+    return shown

@@ -1,7 +1,10 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import skimage.data
 import torch
+from PIL import Image, ImageOps
 
 from tools.host import wired
 from tools.host.inprocess import call
@@ -13,6 +16,8 @@ GUIDES = {
     "alignment": wired.alignment,
 }
 each_guide = pytest.mark.parametrize("guide", GUIDES.values(), ids=GUIDES)
+KEEPS = ("structure", "style", "appearance", "layout", "contours")
+each_keep = pytest.mark.parametrize("keep", KEEPS)
 
 
 def distance(a, b):
@@ -48,6 +53,23 @@ def with_latent(job, *shape):
     """A random source of that latent shape."""
     image = randn(shape[0], 8 * shape[-2], 8 * shape[-1], 3).sigmoid()
     return replace(job, image=image, latent={"samples": 4 * randn(*shape)})
+
+
+def unasked(job):
+    """The source's own prompt, without guidance of either kind."""
+    positive = call("FluxGuidance", conditioning=job.empty, guidance=1.0)
+    return replace(job, positive=positive, cfg=1.0)
+
+
+def box(top, bottom, left, right, size=(128, 128)):
+    mask = torch.zeros(1, *size)
+    mask[:, top:bottom, left:right] = 1
+    return mask
+
+
+def photograph(name, width, height):
+    picture = ImageOps.fit(Image.fromarray(getattr(skimage.data, name)()), (width, height))
+    return torch.from_numpy(np.array(picture))[None] / 255
 
 
 def select(name):

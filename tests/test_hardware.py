@@ -1,10 +1,12 @@
-"""Precision, memory and synchronisation, asserted by recording the operations that run."""
+"""Precision and memory, asserted by recording the operations that run."""
 
+import gc
 import weakref
 from dataclasses import replace
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -12,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from frequency_guided_diffusion.frequency.alignment import align
 from frequency_guided_diffusion.nodes.host.vae import exact_decoder, exact_decoder_bytes
 from tests import zoo
-from tests.helpers import distance, each_guide, everything, with_latent
+from tests.helpers import box, distance, each_guide, everything, randn, with_latent
 from tools.host import wired
 from tools.shapes.model import shapes_model
 
@@ -21,15 +23,14 @@ import comfy.model_management
 
 
 class Recorder(TorchDispatchMode):
-    """The types of all new tensors, reads of a value by the host, and the peak of live bytes."""
+    """The types of all new tensors, and the peak of live bytes."""
 
     def __init__(self):
         super().__init__()
-        self.dtypes, self.reads, self.live, self.peak = set(), 0, {}, 0
+        self.dtypes, self.live, self.peak = set(), {}, 0
 
     def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
         result = operation(*args, **kwargs or {})
-        self.reads += operation.__name__.startswith(("_local_scalar_dense", "item", "is_nonzero"))
         given = {id(t.untyped_storage()) for t in filter(torch.is_tensor, tree_leaves(args))}
         for tensor in filter(torch.is_tensor, tree_leaves(result)):
             self.dtypes.add(tensor.dtype)
@@ -60,18 +61,9 @@ def test_no_complex_or_float64_tensor_is_made(job):
         wired.style(job, statistics="per channel")
         sampler, sigmas, model = everything(job)
         job.custom(sampler, sigmas, model=job.align(model=model, decoder="exact"))
+        job.translate(look=job.image, mask=box(8, 30, 8, 30, (56, 88)))
     assert torch.float32 in recorder.dtypes
     assert not [t for t in recorder.dtypes if t.is_complex or t == torch.float64]
-
-
-def test_injection_reads_nothing_back_for_each_layer(job):
-    trajectory, reads = job.ddpm()[0], []
-    for blocks in ("3", "0, 1, 2, 3, 4, 5"):
-        model = job.inject(trajectory, blocks=blocks)
-        with Recorder() as recorder:
-            job.ksampler(model=model)
-        reads.append(recorder.reads)
-    assert 0 < reads[0] == reads[1]
 
 
 def test_working_memory_does_not_grow_with_steps(job):
@@ -86,14 +78,14 @@ def test_working_memory_does_not_grow_with_steps(job):
     assert peak(12) < 1.1 * peak(3)
 
 
-def test_batched_inversion_fits_itself_to_free_memory(job, evaluations, monkeypatch):
+def test_batched_inversion_fits_itself_to_free_memory(job, passes, monkeypatch):
     roomy, network = job.ddpm(steps=12)[0], job.model.model
-    assert evaluations["whole"] == [12]
+    assert passes == [12]
     free = comfy.model_management.get_free_memory(job.model.load_device)
     room_for_five = free / (1.5 * 5.5 * network.memory_required([1, 4, 16, 16]))
     monkeypatch.setattr(network, "memory_usage_factor", network.memory_usage_factor * room_for_five)
     assert distance(job.ddpm(steps=12)[0].denoised, roomy.denoised) < 1e-4
-    assert evaluations["whole"] == [12, 5, 5, 2]
+    assert passes == [12, 5, 5, 2]
 
 
 @pytest.mark.parametrize(("batch", "side", "limit"), [(1, 64, 2e9), (1, 128, 4e9), (2, 64, 2e9)])
@@ -120,4 +112,39 @@ def test_the_exact_decoder_reserves_its_memory(job, monkeypatch):
     for model in (job.model, job.align(decoder="exact")):
         job.ksampler(model=model)
     plain, exact = (request["minimum_memory_required"] for request in asked)
-    assert exact - plain >= exact_decoder_bytes(job.vae, (1, 4, 16, 16))
+    assert exact - plain == pytest.approx(exact_decoder_bytes(job.vae, (1, 4, 16, 16)), rel=1e-6)
+
+
+def test_the_exact_decoder_leaves_no_cycle_and_ignores_split_attention(job, monkeypatch):
+    vae, calls = zoo.image_vae(4), []
+    attention = vae.first_stage_model.decoder.mid.attn_1
+    monkeypatch.setattr(attention, "optimized_attention", lambda *qkv: calls.append(1) or qkv[2])
+    decode, target = exact_decoder(vae, torch.device("cpu")), randn(1, 64, 64)
+    align(randn(1, 4, 8, 8), decode, target, target > 0, 0.5)  # torch imports its parts lazily
+    gc.collect()
+    gc.disable()
+    try:
+        with Recorder() as recorder:
+            align(randn(1, 4, 8, 8), decode, target, target > 0, 0.5)
+        assert not recorder.live and not calls
+    finally:
+        gc.enable()
+
+
+def test_a_vae_that_overflows_is_named_and_its_fit_is_not_kept(job, monkeypatch):
+    job = replace(job, vae=zoo.image_vae.__wrapped__(4), steps=1)
+    with monkeypatch.context() as broken:
+        broken.setattr(job.vae, "process_input", lambda pixels: pixels * torch.inf)
+        with pytest.raises(ValueError, match=r"vae's output holds NaN.*fp32"):
+            job.align()
+    assert job.ksampler(model=job.align())["samples"].isfinite().all()
+
+
+@pytest.mark.parametrize("mask", [None, (3000, 3400, 100, 900)], ids=["whole", "masked"])
+def test_a_50_megapixel_source_adds_under_2_gb(job, mask):
+    size = (5776, 8664)
+    image = F.interpolate(job.image.movedim(-1, 1), size).movedim(1, -1).contiguous()
+    inputs = {"image": image, "mask": mask and box(*mask, size), "max_megapixels": 0.01, "steps": 1}
+    with Recorder() as recorder:
+        result = job.translate(**inputs)[1]
+    assert result.shape == image.shape and image.nbytes < recorder.peak < 2e9

@@ -7,20 +7,21 @@ import numpy as np
 import pytest
 import scipy.fft
 import torch
+import torch.nn.functional as F
 
-from frequency_guided_diffusion.frequency.alignment import align, edge_mask, step_share
+from frequency_guided_diffusion.frequency.alignment import align, edge_mask, grey, step_share
 from frequency_guided_diffusion.frequency.bands import Band, substitute
 from frequency_guided_diffusion.frequency.colour import adain, match_covariance
 from frequency_guided_diffusion.frequency.inversion import ddim_invert, logarithmic_sigmas
-from frequency_guided_diffusion.frequency.lean_backward import tiled
-from frequency_guided_diffusion.frequency.linear_decoder import LinearDecoder
+from frequency_guided_diffusion.frequency.lean_backward import largest_tile, tiled
+from frequency_guided_diffusion.frequency.linear_decoder import LinearDecoder, fit_linear_decoder
 from frequency_guided_diffusion.frequency.schedule import NoiseSchedule, steps_within
 from frequency_guided_diffusion.frequency.trajectory import Trajectory
-from tests.helpers import distance, randn
+from tests.helpers import distance, photograph, randn
 from tools.paths import ROOT
 
 SCHEDULES = [NoiseSchedule(False, 14.6), NoiseSchedule(True, 1.0), NoiseSchedule(True, 1.0, 8.0)]
-each_transform = pytest.mark.parametrize("transform", ["dct", "fft"])
+each_transform = pytest.mark.parametrize("transform", ["dct", "fft", "mirrored"])
 
 
 @pytest.fixture(params=range(12))
@@ -124,7 +125,7 @@ def test_independent_noise_keeps_unit_variance_at_any_level(rng):
 
 def test_any_window_within_a_schedule_holds_a_step(rng):
     low = rng.uniform(0, 14)
-    assert steps_within([14.6, 4.0, 1.6, 0.7, 0.0], low + 0.01, low)
+    assert any(steps_within([14.6, 4.0, 1.6, 0.7, 0.0], low + 0.01, low))
 
 
 def linear_decoder():
@@ -150,7 +151,54 @@ def test_alignment_never_overshoots(rng):
 )
 def test_tiles_join_without_seams(shape):
     decode, latent = linear_decoder(), randn(shape[0], 4, *shape[1:])
-    assert distance(tiled(decode)(latent), decode(latent)) < 1e-6
+    assert distance(tiled(decode, 8)(latent), decode(latent)) < 1e-6
+
+
+@pytest.mark.parametrize("factor", [8, 16])
+def test_tiles_see_64_picture_pixels_around_them(factor):
+    reach, seen = 64 // factor, []
+
+    def decode(latent):
+        seen.append(latent[0, 0].numel() * factor**2)
+        return F.interpolate(F.avg_pool2d(latent, 2 * reach + 1, 1, reach), scale_factor=factor)[
+            :, 0
+        ]
+
+    latent = randn(1, 1, 1024 // factor, 1536 // factor)
+    joined = tiled(decode, factor)(latent)
+    assert max(seen) == largest_tile(1, 1024, 1536) == 576 * 640
+    assert distance(joined, decode(latent)) < 1e-5
+
+
+@pytest.mark.parametrize(("channels", "factor"), [(4, 8), (16, 8), (128, 16), (48, 16), (3, 1)])
+def test_the_linear_fit_encodes_one_small_picture_and_generalises(channels, factor):
+    mixing, sides = randn(channels, 3 * min(factor, 2) ** 2, 1, 1), []
+
+    def encode(picture):
+        sides.append(picture.shape[1])
+        means = F.avg_pool2d(picture.movedim(-1, 1), max(factor // 2, 1))
+        return F.conv2d(F.pixel_unshuffle(means, min(factor, 2)), mixing)
+
+    decode, cat = fit_linear_decoder(encode, channels, factor), photograph("chelsea", 256, 256)
+    assert len(sides) == 1 and sides[0] <= 512
+    assert distance(decode(encode(cat)), grey(cat)) < 0.2
+
+
+def test_the_mirrored_band_is_the_fft_of_the_reflected_map(x):
+    doubled = torch.cat([x, x.flip(-1)], -1)
+    doubled = torch.cat([doubled, doubled.flip(-2)], -2)
+    expected = Band("fft", 64, up_to=9.1)(doubled)[..., : x.shape[-2], : x.shape[-1]]
+    torch.testing.assert_close(Band("mirrored", 64, up_to=9.1)(x), expected, atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["astronaut", "chelsea", "coffee", "rocket"])
+def test_the_frame_is_no_edge(name):
+    edges = edge_mask(grey(photograph(name, 384, 256)), 20)[0].float()
+    border = torch.cat([edges[0], edges[-1], edges[:, 0], edges[:, -1]])
+    assert border.mean() < edges.mean() + 0.05
+    ramp = torch.linspace(0, 1, 256).repeat(1, 256, 1)
+    ramp[:, 100:150, 100:150] = 1
+    assert not edge_mask(ramp, 20)[0, :, [0, -1]].any()
 
 
 def test_the_mathematics_imports_without_comfyui():

@@ -5,9 +5,23 @@ from dataclasses import replace
 import pytest
 import torch
 
-from frequency_guided_diffusion.nodes.host.unet import default_blocks
+from frequency_guided_diffusion.frequency.bands import FBSDIFF_BANDS
+from frequency_guided_diffusion.nodes.host.capture import model_sites
+from frequency_guided_diffusion.nodes.host.model import latent_factor
+from frequency_guided_diffusion.nodes.pipeline import translation
+from frequency_guided_diffusion.nodes.pipeline.canvas import Canvas, working_area
+from frequency_guided_diffusion.nodes.pipeline.guides import injected_band
 from tests import zoo
-from tests.helpers import GUIDES, assert_acts, distance, each_guide, randn, with_latent
+from tests.helpers import (
+    assert_acts,
+    box,
+    distance,
+    each_guide,
+    randn,
+    unasked,
+    with_image,
+    with_latent,
+)
 from tools.host import wired
 from tools.host.inprocess import call
 
@@ -16,39 +30,61 @@ import comfy.nested_tensor
 import comfy.sd
 
 EVERY_MODEL = [*zoo.UNETS, *zoo.FLOWS]
+ONE_OF_EACH_KIND = ["SDXL", "zero terminal SNR", "Flux.2", "Qwen-Image", "Chroma Radiance"]
 
 
-@pytest.mark.parametrize(
-    ("name", "guide"),
-    [(n, g) for n in EVERY_MODEL for g in GUIDES if n in zoo.UNETS or g != "injection"],
-)
+@each_guide
+@pytest.mark.parametrize("name", ONE_OF_EACH_KIND)
 def test_guidance_acts(name, guide):
-    assert_acts(GUIDES[guide], zoo.job_for(name))
+    assert_acts(guide, zoo.job_for(name))
 
 
 @pytest.mark.parametrize("name", EVERY_MODEL)
-def test_replay_returns_the_source(name):
+def test_structure_injects_and_returns_an_unchanged_source(name, monkeypatch):
     job = zoo.job_for(name)
-    assert distance(wired.replay(replace(job, positive=job.empty, cfg=1.0)), job.latent) < 1e-4
+    job = with_image(replace(job, cfg=1.0), job.image[:, :64, :96])
+    injected = job.translate()[0]
+    guidance = {} if name.startswith("Chroma") else {"positive": unasked(job).positive}
+    assert distance(job.translate(**{"positive": job.empty} | guidance)[0], job.latent) < 1e-3
+    monkeypatch.setattr(translation, "INJECTION_RADIUS", 1000.0)
+    assert distance(injected, job.translate(seed=0, source=job.empty + job.empty)[0]) > 1e-3
 
 
-@pytest.mark.parametrize("name", ["SDXL", *zoo.FLOWS])
-def test_translate_keeps_structure_with_or_without_a_unet(name, executor):
-    job = zoo.job_for(name)
-    assert_acts(lambda job, **widgets: job.translate(executor, **widgets), job)
-
-
-@pytest.mark.parametrize("name", zoo.FLOWS)
-def test_injection_refuses_a_transformer(name):
-    with pytest.raises(ValueError, match=r"model has no UNet.*Band Substitute"):
-        wired.injection(zoo.job_for(name))
+def test_an_unknown_transformer_is_refused_by_name_or_takes_the_weaker_route(executor, remarks):
+    job = zoo.job_for(zoo.UNKNOWN)
+    with pytest.raises(ValueError, match=r"model is AuraFlow.*Band Substitute"):
+        wired.injection(job)
+    guided, free = (
+        executor.run("FrequencyTranslate", **job.translating(), strength=s)[0] for s in (0.5, 0.0)
+    )
+    assert "AuraFlow" in remarks[0] and "weaker route" in remarks[0]
+    source = with_image(job, job.image).latent
+    assert distance(guided, source) < 0.8 * distance(free, source)
 
 
 @pytest.mark.parametrize(
-    ("name", "blocks"), [("SD1.5", [3, 4]), ("SD2.1", [3, 4]), ("SDXL", [0, 1])]
+    ("name", "side"), [("SD1.5", 512), ("SDXL", 1024), ("Flux.2", 1024), ("Qwen-Image", 1328)]
 )
-def test_default_blocks(name, blocks):
-    assert default_blocks(zoo.job_for(name).model) == blocks
+@pytest.mark.parametrize("size", [(300, 451), (3000, 2000)])
+def test_the_automatic_size_is_the_models_own(name, side, size):
+    job = zoo.job_for(name)
+    image = torch.zeros(1).expand(1, *size, 3)
+    area = working_area(job.model, image, 0.0)
+    height, width = Canvas(job.model, job.vae, image, None, area, crop=True).frame.size
+    assert height * width == pytest.approx(side**2, rel=0.04)
+    assert height / width == pytest.approx(size[0] / size[1], rel=0.04)
+    assert height % 16 == width % 16 == 0
+
+
+@pytest.mark.parametrize(("name", "factor"), [("Flux", 8), ("Flux.2", 16), ("Chroma Radiance", 1)])
+def test_thresholds_mean_the_same_picture_detail_at_any_factor_and_patch(name, factor):
+    model = zoo.job_for(name).model
+    token = factor * model_sites(model).patch
+    tokens = injected_band(model, 3.0).mask(1024 // token, 1024 // token)
+    latent = (
+        FBSDIFF_BANDS["high"].at_factor(latent_factor(model)).mask(1024 // factor, 1024 // factor)
+    )
+    assert ((~tokens[0]).sum(), (~latent[0]).sum()) == (17, 11)
 
 
 @pytest.mark.parametrize("name", ["SDXL", "Flux"])
@@ -56,12 +92,26 @@ def test_the_exact_decoder_acts(name):
     assert_acts(wired.alignment, replace(zoo.job_for(name), steps=2), decoder="exact")
 
 
-def test_a_video_vae_is_refused_where_it_would_go_wrong(executor):
-    job = zoo.job_for("Wan")
+def test_the_exact_decoder_refuses_a_video_vae():
     with pytest.raises(ValueError, match=r"decoder 'exact'.*'linear'"):
-        job.align(decoder="exact")
-    with pytest.raises(ValueError, match="image holds 2 pictures"):
-        job.translate(executor, image=job.image.repeat(2, 1, 1, 1))
+        zoo.job_for("Wan").align(decoder="exact")
+
+
+def test_a_batch_through_a_video_vae_is_so_many_pictures_with_a_mask_each():
+    job = zoo.job_for("Qwen-Image")
+    image = torch.cat([job.image, job.image.flip(1)])
+    masks = torch.cat([box(0, 40, 0, 64, (80, 128)), box(40, 80, 64, 128, (80, 128))])
+    latent, pictures = job.translate(image=image, mask=masks, same_noise=True)
+    assert latent["samples"].shape == (2, 16, 1, 10, 16)
+    alone = job.translate(image=image[1:], mask=masks[1:])[1]
+    assert distance(pictures[1:], alone) < 1e-3 < distance(pictures[1], image[1])
+
+
+@pytest.mark.parametrize("name", ["Wan 2.2 5B", "Cosmos Predict2", "inpainting"])
+def test_a_masked_replay_is_exact_where_the_model_would_see_the_mask(name):
+    job = unasked(zoo.job_for(name))
+    latent = call("SetLatentNoiseMask", samples=job.latent, mask=box(0, 10, 0, 6, (10, 16)))
+    assert distance(wired.replay(replace(job, latent=latent)), job.latent) < 1e-4
 
 
 @pytest.mark.parametrize("guide", [wired.fbsdiff, wired.style])

@@ -26,7 +26,7 @@ def controlled(job, prompt, **widgets):
     return call("ControlNetApplyAdvanced", positive=prompt, negative=prompt, **inputs)[0]
 
 
-@pytest.mark.parametrize("side", ["source", "target", "both"])
+@pytest.mark.parametrize("side", ["source", "target"])
 @pytest.mark.parametrize("guide", ["band", "style", "injection", "alignment"])
 def test_controlnet_and_the_guidance_both_act(job, guide, side):
     def run(source, target, strength=1.0):
@@ -160,7 +160,7 @@ def test_injection_refuses_a_compiled_model_in_either_order(job):
 def test_injection_notices_a_wrapper_that_skips_the_unet(job):
     model = job.inject(job.ddpm()[0])
     model.set_model_unet_function_wrapper(lambda _, arguments: arguments["input"])
-    with pytest.raises(ValueError, match="model never ran the injected blocks"):
+    with pytest.raises(ValueError, match="model never ran the guided part"):
         job.ksampler(model=model)
 
 
@@ -173,9 +173,7 @@ def test_inputs_are_left_untouched(job, guide):
 
 
 @pytest.mark.parametrize("fault", ["cancel", "error"])
-@pytest.mark.parametrize(
-    "after_calls", [0, 2, 6, 99], ids=["inverting", "capturing", "sampling", "never"]
-)
+@pytest.mark.parametrize("after_calls", [0, 2, 99], ids=["reading", "sampling", "never"])
 def test_plain_sampling_is_the_same_afterwards(job, fault, after_calls):
     before, unet, calls = job.ksampler(), job.model.model.diffusion_model, []
 

@@ -1,6 +1,9 @@
 """The nodes against the papers' equations, transcribed with SciPy's DCT and NumPy's FFT."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +16,10 @@ from frequency_guided_diffusion.nodes.host.vae import exact_decoder, linear_deco
 from tests.helpers import distance, randn, schedule
 from tools.host import wired
 from tools.host.inprocess import call
+
+# isort: split
+from comfy.k_diffusion.sampling import sample_euler_ancestral_RF
+from comfy.samplers import KSAMPLER
 
 SCALE, AXES = 0.18215, {"axes": (-2, -1), "norm": "ortho"}
 
@@ -135,6 +142,14 @@ def test_fgd_style(job):
     assert distance(ours, Paper(job).fgd(lambda x, y: adain(fft_mix(x, y, mask), y))) < 1e-4
 
 
+def test_the_style_band_lets_go_at_band_end_percent(job):
+    """Of four steps, two overlap the first 45%."""
+    ours, steps = wired.style(job, statistics="per channel", band_end_percent=0.45), iter(range(4))
+    mask = radial(16, 64) <= 5
+    paper = Paper(job).fgd(lambda x, y: adain(fft_mix(x, y, mask) if next(steps) < 2 else x, y))
+    assert distance(ours, paper) < 1e-4
+
+
 def test_fgd_injection(job):
     ours, paper = wired.injection(job, blocks="3"), Paper(job)
     branch, mask = paper.network.diffusion_model.output_blocks[3][0].out_layers, radial(8, 16) > 3
@@ -152,25 +167,54 @@ def test_fgd_injection(job):
 
 
 @pytest.mark.parametrize("edges", ["positive", "magnitude"])
-def test_fgd_alignment(job, edges):
-    ours, paper, decoder = wired.alignment(job, edges=edges), Paper(job), linear_decoder(job.vae)
-    source = job.image.double().numpy() @ [0.299, 0.587, 0.114]
-    detail = fft_mix(0 * source, source, radial(128, 512) > 20)
-    mask = detail > 0 if edges == "positive" else abs(detail) > detail.std()  # Eq. 12
-    offset = decoder(torch.zeros(1, 4, 16, 16)).flatten().double().numpy()
-    matrix = (
-        decoder(torch.eye(1024).view(-1, 4, 16, 16) / SCALE).flatten(1).double().numpy() - offset
+def test_fgd_alignment_moves_along_the_papers_gradient(job, edges):
+    """Eqs. 11-13 give a direction. The paper's s has no unit, so the length is this pack's own."""
+    job, decoder = replace(job, steps=1), linear_decoder(job.vae)
+    free, pulled = (
+        SCALE * job.ksampler(model=m)["samples"].double()
+        for m in (job.model, job.align(edges=edges))
     )
-    matrix, wanted = matrix[:, mask.flatten()], (source.flatten() - offset)[mask.flatten()]
+    source = np.pad(
+        job.image.double().numpy() @ [0.299, 0.587, 0.114],
+        ((0, 0), (0, 128), (0, 128)),
+        "symmetric",
+    )
+    detail = fft_mix(0 * source, source, radial(256, 512) > 20)[:, :128, :128]
+    mask = (detail > 0 if edges == "positive" else abs(detail) > detail.std()).flatten()  # Eq. 12
+    images = decoder(torch.eye(1024).view(-1, 4, 16, 16)) - decoder(torch.zeros(1, 4, 16, 16))
+    matrix = images.flatten(1).double().numpy()[:, mask]
+    gradient = 2 * matrix @ ((free.numpy() - Paper(job).x0).flatten() @ matrix)  # of Eq. 11
+    moved = (free - pulled).flatten().numpy()  # Eq. 13 adds it to the noise
+    assert distance(moved / np.linalg.norm(moved), gradient / np.linalg.norm(gradient)) < 1e-3
 
-    def predict(x, _, level):
-        noise = paper.guided(x, level)
-        gradient = 2 * matrix @ (paper.clean(x, noise, level).flatten() @ matrix - wanted)  # Eq. 11
-        best = gradient @ gradient / (2 * np.sum((gradient @ matrix) ** 2))
-        s = 0.4 * best / (1 + 0.4 * np.sqrt(1 - level) / level)  # our unit, and our damping
-        return noise + s * gradient.reshape(x.shape) / np.sqrt(level)  # Eq. 13
 
-    assert distance(ours, paper.fgd(predict=predict)) < 1e-4
+def test_the_flow_replay_is_the_hosts_ancestral_sampler(flux):
+    """Given the noises with which the host would step along the source, and the last residual."""
+    trajectory, sampler, sigmas = flux.ddpm(denoise=0.9)
+    levels, source = trajectory.sigmas, trajectory.source
+    noises = {}
+
+    def host(start, denoise, steps, noise):
+        model = partial(denoise)
+        model.inner_model = SimpleNamespace(model_patcher=flux.model)  # for its noise scale
+        return sample_euler_ancestral_RF(model, start, steps, disable=True, noise_sampler=noise)
+
+    for i, sigma in enumerate(levels[:-1]):
+        step = partial(
+            host, trajectory.at(sigma), lambda *_, i=i: trajectory.denoised[i], sigmas[i : i + 2]
+        )
+        mean, unit = (step(lambda *_, n=n: torch.full_like(source, n)) for n in (0.0, 1.0))
+        noises[sigma] = (trajectory.at(levels[i + 1]) - mean) / (unit - mean)
+
+    def theirs(model, x, sigmas, extra_args, **_):
+        start, denoise = trajectory.at(levels[0]), partial(model, **extra_args)
+        result = host(start, denoise, sigmas, lambda sigma, _: noises[float(sigma)])
+        return result + source - trajectory.denoised[-1]
+
+    ours = flux.custom(sampler, sigmas)
+    assert (
+        distance(ours, flux.custom(KSAMPLER(theirs), sigmas)) < 1e-4 < distance(ours, flux.latent)
+    )
 
 
 def test_exact_gradient_matches_finite_differences(job):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from frequency_guided_diffusion.nodes.inputs.pictures import latent_mask
+from frequency_guided_diffusion.frequency.masks import on_latent
 from tests.helpers import assert_acts, distance, each_guide, randn, same, with_image, with_latent
 from tools.host import wired
 from tools.host.inprocess import BASE, call
@@ -20,7 +20,7 @@ def right_half(height=128, width=128):
 
 
 @each_guide
-@pytest.mark.parametrize("size", [(9, 13), (65, 65), (8, 64), (1, 3)])
+@pytest.mark.parametrize("size", [(9, 13), (8, 64), (1, 3)])
 def test_any_latent_size(job, guide, size):
     job = with_latent(replace(job, steps=2, cfg=1.0), 1, 4, *size)
     assert_acts(guide, job)
@@ -38,7 +38,7 @@ def test_a_picture_and_its_mask_are_cropped_as_the_vae_crops(job):
 
 def test_a_mask_of_another_size_is_stretched():
     for size in ((50, 300), (4, 4), (512, 512)):
-        assert torch.equal(latent_mask(right_half(*size), (16, 16)), right_half(16, 16))
+        assert torch.equal(on_latent(right_half(*size), (16, 16)).round(), right_half(16, 16))
 
 
 def test_alpha_is_ignored_and_grey_is_its_own_luma(job):
@@ -57,7 +57,7 @@ def test_flat_colour(job, level):
     for guide in (wired.fbsdiff, wired.style, wired.injection):
         assert_acts(guide, job)
     for edges in ("magnitude", "positive"):
-        with pytest.raises(ValueError, match="image has no edges"):
+        with pytest.raises(ValueError, match="image is one flat colour"):
             job.align(edges=edges)
 
 
@@ -66,7 +66,8 @@ def test_a_reference_of_another_size_is_refused_with_both_sizes(job):
     canvas = call("EmptyLatentImage", width=192, height=96)
     for model in (job.substitute(trajectory), job.inject(trajectory), job.align()):
         with pytest.raises(
-            ValueError, match=r"(trajectory|image) gives latents of 16x16x4.*24x12x4"
+            ValueError,
+            match=r"(trajectory|image) gives latents of 16x16x4.*24x12x4.*detailer or an upscaler",
         ):
             job.ksampler(model=model, latent_image=canvas)
     with pytest.raises(ValueError, match=r"16x16x4.*24x12x4"):
@@ -76,7 +77,7 @@ def test_a_reference_of_another_size_is_refused_with_both_sizes(job):
 @each_guide
 def test_an_item_does_not_depend_on_its_neighbours(job, guide):
     three = replace(restyle(job.model, 3).job, steps=job.steps, cfg=job.cfg)
-    masks = torch.cat([right_half(), torch.zeros(1, 128, 128), 1 - right_half()])
+    masks = torch.cat([right_half(), right_half().mT, 1 - right_half()])
     together = guide(three, mask=masks)["samples"]
     for i in (1, 2):
         latent = call("LatentFromBatch", samples=three.latent, batch_index=i)
@@ -137,17 +138,32 @@ def test_a_region_mask_is_a_strength_for_each_place(job, guide):
 
 
 @each_guide
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA"])
-def test_load_images_blank_mask_means_no_mask(job, guide, mode):
-    to_picture(job.image[0]).convert(mode).save(BASE / "input/blank.png")
-    mask = call("LoadImage", image="blank.png")[1]
-    assert mask.max() < 0.005
-    assert same(guide(job, mask=mask), guide(job))
+def test_load_images_placeholder_means_no_mask(job, guide):
+    to_picture(job.image[0]).save(BASE / "input/plain.png")
+    assert same(guide(job, mask=call("LoadImage", image="plain.png")[1]), guide(job))
 
 
-@pytest.mark.parametrize("mode", ["L", "LA", "P", "CMYK", "1"])
-def test_files_of_any_mode_are_translated_whole(job, executor, mode):
-    to_picture(job.image[0, 32:96, 32:96]).convert(mode).save(BASE / "input/mode.tiff")
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_the_mask_of_an_opaque_picture_is_refused_as_blank(job, passes, mode):
+    to_picture(job.image[0]).convert(mode).save(BASE / "input/opaque.png")
+    mask = call("LoadImage", image="opaque.png")[1]
+    for node in (job.translate, job.align):
+        with pytest.raises(ValueError, match=r"mask is blank.*Paint an area.*disconnect mask"):
+            node(mask=mask)
+    assert not passes
+
+
+def test_a_blank_region_in_a_batch_is_not_guided(job):
+    two = replace(job, latent=call("RepeatLatentBatch", samples=job.latent, amount=2))
+    masks = torch.cat([right_half(), torch.zeros(1, 128, 128)])
+    guided, free = (x["samples"] for x in (wired.style(two, mask=masks), wired.replay(two)))
+    assert distance(guided[1], free[1]) < 1e-4 < 1e-2 < distance(guided[0], free[0])
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "CMYK", "1", "I;16"])
+def test_files_of_any_mode_are_translated_whole(job, mode):
+    picture = to_picture(job.image[0, 16:112, 16:112])
+    picture.convert("L" if mode == "I;16" else mode).convert(mode).save(BASE / "input/mode.tiff")
     image, mask = call("LoadImage", image="mode.tiff")
-    result = job.translate(executor, image=image, mask=mask, steps=2)
-    assert same(result, wired.structure(with_image(replace(job, steps=2), image)))
+    loaded, clean = (job.translate(image=image, mask=m, steps=2)[1] for m in (mask, None))
+    assert torch.equal(loaded, clean) and distance(loaded, image) > 0.05

@@ -83,7 +83,7 @@ def test_the_largest_alignment_scale_burns_nothing(model):
     ("recipe", "whole", "cut_short"),
     [(wired.fbsdiff, 52, 0), (wired.style, 60, 0), (wired.structure, 60, 20)],
 )
-def test_cost_at_the_defaults(job, evaluations, recipe, whole, cut_short):
+def test_cost_at_the_defaults(job, passes, recipe, whole, cut_short):
     recipe(replace(job, steps=20))
-    assert sum(evaluations["whole"]) == whole
-    assert sum(evaluations["begun"]) == whole + cut_short
+    assert sum(passes) == whole
+    assert sum(passes) == whole + cut_short

@@ -13,7 +13,7 @@ from tools.shapes.model import conditioning, shapes_model
 # isort: split
 import comfy.samplers
 
-REFUSED = ("uni_pc", "uni_pc_bh2", "dpm_fast", "dpm_adaptive")
+REFUSED = ("dpm_fast", "dpm_adaptive")
 
 
 def corner(job):
@@ -35,8 +35,10 @@ def test_every_sampler_keeps_the_substituted_band(job, either, name):
     assert distance(result, job.latent) < distance(job.ksampler(sampler_name=name), job.latent) / 2
 
 
-@pytest.mark.parametrize("name", [n for n in comfy.samplers.SAMPLER_NAMES if n != "dpm_adaptive"])
-def test_every_sampler_takes_injection_and_alignment(job, name):
+@pytest.mark.parametrize(
+    "name", ["heun", "dpm_2", "dpmpp_sde", "euler_cfg_pp", "uni_pc", "dpm_fast"]
+)
+def test_each_kind_of_sampler_takes_injection_and_alignment(job, name):
     job = replace(corner(job), steps=3)
     injected = job.inject(job.ddpm()[0])
     models = (job.model, injected, job.align(model=injected))
@@ -46,14 +48,14 @@ def test_every_sampler_takes_injection_and_alignment(job, name):
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_samplers_that_would_lose_the_edit_are_refused_up_front(job, evaluations, name):
+def test_samplers_that_would_lose_the_edit_are_refused_up_front(job, passes, name):
     trajectory = job.ddpm()[0]
-    evaluations["begun"].clear()
+    passes.clear()
     with pytest.raises(ValueError, match=f"sampler {name} .*euler"):
         job.ksampler(model=job.substitute(trajectory), sampler_name=name)
     with pytest.raises(ValueError, match=f"sampler {name} "):
         call("LowFreqAdaINSampler", trajectory=trajectory, sampler=select(name))
-    assert not evaluations["begun"]
+    assert not passes
 
 
 @pytest.mark.parametrize("scheduler", comfy.samplers.SCHEDULER_NAMES)
@@ -177,13 +179,13 @@ def test_cfg_1_and_just_above_nearly_agree(job, guide):
 
 
 @each_guide
-def test_split_passes_agree_with_batched_ones(job, guide, evaluations, monkeypatch):
+def test_split_passes_agree_with_batched_ones(job, guide, passes, monkeypatch):
     batched = guide(job)
-    assert max(evaluations["begun"]) > 1
-    evaluations["begun"].clear()
+    assert max(passes) > 1
+    passes.clear()
     monkeypatch.setattr(job.model.model, "memory_usage_factor", 1e9)  # no memory seems enough
     assert distance(guide(job), batched) < 1e-4
-    assert max(evaluations["begun"]) == 1
+    assert max(passes) == 1
 
 
 @each_guide

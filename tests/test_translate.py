@@ -1,122 +1,181 @@
-"""The one-node edit and the preview, through ComfyUI's executor."""
+"""The one-node edit: what it returns, what it costs, and its lists and schedules."""
 
 from dataclasses import replace
-from functools import partial
+from itertools import pairwise
 
 import pytest
 import torch
 
-from tests.helpers import distance, same, with_image
-from tools.benchmarks.measures import likeness
+from tests.helpers import box, distance, each_keep, photograph, same, schedule, unasked, with_image
 from tools.host import wired
 from tools.host.inprocess import call
 from tools.shapes.model import conditioning
-from tools.shapes.tasks import reshape
+from tools.shapes.tasks import pictures
+from tools.shapes.vae import real_vae
+from tools.shapes.world import Scene
 
-WIRED = {
-    "structure": wired.structure,
-    "style": wired.style,
-    "appearance": partial(wired.fbsdiff, band="low"),
-    "layout": partial(wired.fbsdiff, band="mid"),
-    "contours": partial(wired.fbsdiff, band="high"),
-}
-each_keep = pytest.mark.parametrize("keep", WIRED)
+# isort: split
+import comfy.utils
 
 
-@pytest.fixture
-def job(job):
-    return with_image(job, job.image[:, ::2, ::2])
+def translate(executor, job, **inputs):
+    return executor.run("FrequencyTranslate", **job.translating() | inputs)
+
+
+@pytest.mark.parametrize("keep", ["structure", "style"])
+def test_with_nothing_asked_a_photograph_comes_back(both, keep):
+    job = with_image(unasked(both), photograph("chelsea", 128, 96))
+    for strength in (0.3, 0.5, 0.9):
+        latent, image = job.translate(keep=keep, strength=strength)
+        assert distance(latent, job.latent) < 1e-3 and distance(image, job.image) < 1e-3
+    assert (
+        distance(job.translate(keep=keep, mask=box(20, 60, 30, 90, (96, 128)))[1], job.image) < 1e-3
+    )
+    assert distance(getattr(wired, keep)(job), job.latent) < 1e-3
+
+
+def test_wired_injection_is_exact_on_a_transformer_at_any_setting_or_inversion_prompt(flux):
+    job = unasked(flux)
+    widgets = {"strength": 0.6, "end_percent": 0.6, "mask": box(0, 64, 0, 128), "blocks": "0-2, 5"}
+    assert distance(wired.injection(job, **widgets), job.latent) < 1e-3
+    described = conditioning(["a yellow circle, sketch"], flux.model)
+    trajectory, sampler, sigmas = flux.ddpm(positive=described)
+    faint = flux.custom(sampler, sigmas, model=flux.inject(trajectory, strength=0.01))
+    assert distance(faint, flux.custom(sampler, sigmas)) < 0.03
+
+
+def test_the_source_is_read_at_guidance_1_unless_it_sets_its_own(flux):
+    def guided(value):
+        return call("FluxGuidance", conditioning=flux.positive, guidance=value)
+
+    default, one, own = (
+        flux.ddpm(positive=c)[0].denoised for c in (flux.positive, guided(1.0), guided(3.5))
+    )
+    assert torch.equal(default, one) and distance(own, one) > 0.05
+
+
+def test_an_unmentioned_backdrop_keeps_its_colour(job):
+    star = pictures([Scene("star", "poster", "orange", 100_009)])
+    inputs = {"image": star, "positive": conditioning(["a orange star, poster"]), "vae": real_vae()}
+    image = job.translate(**inputs, steps=20, cfg=7.5)[1]
+    assert 255 * (image - star)[0, -24:].mean((0, 1)).abs().max() < 10
+
+
+@pytest.mark.parametrize(
+    ("keep", "unet", "flow"), [("structure", 39, 11), ("style", 45, 12), ("layout", 52, 16)]
+)
+def test_passes_of_a_first_picture_at_the_defaults(job, flux, passes, keep, unet, flow):
+    for model, expected in ((replace(job, steps=20), unet), (flux, flow)):
+        passes.clear()
+        model.translate(keep=keep)
+        assert sum(passes) == expected
 
 
 @each_keep
-def test_it_equals_the_wired_graph(job, executor, keep):
-    job = replace(job, seed=7)
-    assert same(job.translate(executor, keep=keep), WIRED[keep](job))
+@pytest.mark.parametrize("steps", [1, 2, 4])
+def test_reading_takes_no_more_passes_than_there_are_steps(flux, passes, keep, steps):
+    first = flux.translate(keep=keep, steps=steps)[0]
+    with_reading = sum(passes)
+    passes.clear()
+    assert same(flux.translate(keep=keep, steps=steps)[0], first)
+    assert 0 < with_reading - sum(passes) <= steps
 
 
 @each_keep
-def test_a_new_prompt_strength_or_mask_repeats_no_inversion(job, executor, evaluations, keep):
-    job.translate(executor, keep=keep)
-    job, sampling = replace(job, positive=conditioning(["a red heart"])), 2 * job.steps
-    for changes in ({}, {"mask": torch.eye(64)[None]}, {"strength": 0.3}):
-        evaluations["whole"].clear(), evaluations["begun"].clear()
-        job.translate(executor, keep=keep, **changes)
-        assert sum(evaluations["whole"]) == sampling
-        assert "strength" in changes or sum(evaluations["begun"]) == sampling
+@pytest.mark.parametrize("steps", [4, 8])
+def test_strength_has_no_dead_zone(both, keep, steps):
+    job = with_image(replace(both, steps=steps, cfg=1.0), both.image[:, ::2, ::2])
+    results = [job.translate(keep=keep, strength=s)[0] for s in (0, 0.2, 0.5, 0.6, 0.74, 0.9, 1)]
+    assert min(distance(a, b) for a, b in pairwise(results)) > 1e-3
 
 
 @pytest.mark.parametrize("keep", ["structure", "appearance"])
-def test_the_source_prompt_is_used(job, executor, keep):
-    described = job.translate(executor, keep=keep, source=conditioning(["a yellow circle, sketch"]))
-    assert distance(described, job.translate(executor, keep=keep)) > 1e-3
+def test_the_source_prompt_is_used_and_the_negative_stands_in(job, keep):
+    text = conditioning(["a yellow circle, sketch"])
+    described = job.translate(keep=keep, source=text, negative=text)[0]
+    assert distance(described, job.translate(keep=keep, negative=text)[0]) > 1e-3
+    assert same(described, job.translate(keep=keep, source=None, negative=text)[0])
+
+
+def test_a_partly_zeroed_negative_and_foreign_sigmas_are_refused(flux):
+    with pytest.raises(ValueError, match="source is not connected"):
+        flux.translate(
+            source=None,
+            negative=flux.positive + call("ConditioningZeroOut", conditioning=flux.positive),
+        )
+    for node in (flux.translate, flux.ddpm):
+        with pytest.raises(ValueError, match=r"sigmas begin at 14.6.*BasicScheduler"):
+            node(sigmas=torch.tensor([14.6, 3.0, 0.0]))
+
+
+def test_a_zeroed_negative_is_fine_beside_a_source(flux):
+    zeroed = call("ConditioningZeroOut", conditioning=flux.positive)
+    assert same(flux.translate(negative=zeroed)[0], flux.translate()[0])
 
 
 @each_keep
-def test_only_the_masked_area_changes(job, executor, keep):
-    job, mask = with_image(job, job.image[:, :63, :61]), torch.zeros(1, 63, 61)
-    mask[:, 19:43, 26:] = 1  # whole latent pixels, once the VAE has cropped 3 rows and 2 columns
-    change = (
-        job.translate(executor, keep=keep, mask=mask)["samples"] - job.latent["samples"]
-    ).abs()
-    expected = torch.zeros(7, 7, dtype=torch.bool)
-    expected[2:5, 3:] = True
-    assert torch.equal(change[0].amax(0) > 1e-3, expected)
-
-
-def test_a_large_picture_is_scaled_down_with_its_mask(job, executor):
-    image = call(
-        "ImageScale",
-        image=job.image,
-        upscale_method="bilinear",
-        width=4000,
-        height=3000,
-        crop="disabled",
+def test_low_sigmas_make_a_light_pass(both, keep):
+    light, whole = (
+        both.translate(keep=keep, sigmas=schedule(both, steps=4, denoise=d))[0] for d in (0.15, 1.0)
     )
-    mask = (torch.arange(4000) >= 2000).float().expand(1, 3000, -1)
-    result = job.translate(executor, image=image, mask=mask, max_megapixels=0.012)
-    assert result["samples"].shape == (1, 4, 12, 16)
-    assert result["noise_mask"][0, 0, 0].tolist() == [0] * 8 + [1] * 8
+    assert 0 < distance(light, both.latent) < distance(whole, both.latent) * 0.7
 
 
-def test_lists_are_refused(job, executor):
-    for name, value in {"image": job.image, "positive": job.positive, "strength": 0.5}.items():
-        with pytest.raises(ValueError, match=f"{name} is a list of 2. Give one value or a batch"):
-            job.translate(executor, **{name: (value, value)})
+def test_style_at_full_strength_takes_a_schedule_that_falls_fast(flux):
+    latent, _ = flux.translate(keep="style", strength=1.0, sigmas=schedule(flux, "exponential"))
+    assert 0 < distance(latent, flux.latent) < 0.5
 
 
-def test_a_one_channel_picture(job, executor):
+def test_given_sigmas_are_the_levels_and_a_noisy_end_gets_one_more(flux):
+    def visited(sigmas, keep):
+        seen, model = [], flux.model.clone()
+        model.set_model_sampler_post_cfg_function(
+            lambda a: seen.append(a["sigma"].item()) or a["denoised"]
+        )
+        flux.translate(model=model, sigmas=torch.tensor(sigmas), keep=keep)
+        return pytest.approx(seen[-4:], abs=1e-3)
+
+    assert visited([0.8, 0.6, 0.4, 0.2, 0], "structure") == [0.8, 0.6, 0.4, 0.2]
+    assert visited([1, 0.967, 0.908, 0.767, 0], "contours") == [1, 0.967, 0.908, 0.767]
+    assert visited([1, 0.967, 0.908, 0.767, 0], "structure") == [0.967, 0.908, 0.767, 0.412]
+
+
+@pytest.mark.parametrize("keep", ["structure", "contours"])
+def test_same_noise_makes_equal_frames_equal(flux, keep):
+    frames = flux.image.repeat(2, 1, 1, 1)
+    shared, own = (flux.translate(image=frames, keep=keep, same_noise=s)[1] for s in (True, False))
+    assert distance(shared[0], shared[1]) < 1e-4 < 1e-2 < distance(own[0], own[1])
+    assert distance(own[0], flux.translate(keep=keep)[1][0]) < 1e-3
+    assert distance(own[0], flux.translate(keep=keep, seed=1)[1][0]) > 1e-2
+
+
+def test_a_folder_of_mixed_sizes_with_a_prompt_each(job, executor):
+    images = job.image[:, :64, :96], job.image[:, 20:, 40:]
+    prompts = job.positive, conditioning(["a red heart"])
+    _, results = translate(executor, job, image=images, positive=prompts)
+    for image, prompt, result in zip(images, prompts, results, strict=True):
+        assert result.shape == image.shape
+        assert torch.equal(result, job.translate(image=image, positive=prompt)[1])
+
+
+def test_one_picture_is_read_once_for_a_list_of_prompts_and_strengths(job, executor, passes):
+    prompts = job.positive, conditioning(["a red heart"])
+    latents, _ = translate(executor, job, positive=prompts, strength=(0.5, 0.3, 0.9))
+    assert len(latents) == 3 and sum(passes) == 3 + 3 * 6
+
+
+def test_one_bar_covers_the_whole_job(both, executor, monkeypatch):
+    updates = []
+    monkeypatch.setattr(
+        comfy.utils, "PROGRESS_BAR_HOOK", lambda *update, **_: updates.append(update)
+    )
+    translate(executor, both, keep=("structure", "contours", "style"), strength=(0.5, 0.5, 1.0))
+    done, totals = zip(*(update[:2] for update in updates), strict=True)
+    assert list(done) == sorted(done) and {*totals} == {done[-1]}
+
+
+def test_a_one_channel_picture_and_alpha(job):
     grey = job.image[..., :1]
-    assert same(*(job.translate(executor, image=i) for i in (grey, grey.repeat(1, 1, 1, 3))))
-
-
-@each_keep
-def test_strength_moves_from_free_to_faithful(model, executor, keep):
-    job = reshape(model, 3).job
-    results = (job.translate(executor, keep=keep, strength=s, steps=12) for s in (0, 0.5, 1))
-    kept = [likeness(result, job.latent).mean().item() for result in results]
-    assert kept == sorted(kept) and kept[-1] > kept[0] + 0.1, kept
-
-
-def test_the_preview_shows_the_band_the_spectrum_and_the_edges(executor):
-    image = torch.zeros(1, 512, 512, 4)
-    image[:, 128:384, 128:384] = 1
-
-    def preview(band, **widgets):
-        panels, edges = executor.run("FrequencyBandPreview", image=image, band=band, **widgets)
-        kept, spectrum = panels[0].split(512, dim=1)
-        return kept, (spectrum[..., 0] > spectrum[..., 2])[::8, ::8], edges[0]
-
-    kept, lit, edges = preview("custom", above=0.0, up_to=40.0)
-    assert torch.equal(lit, torch.arange(64)[:, None] + torch.arange(64) <= 40)
-    assert kept[256, 256].min() > 0.9 and 0.2 < kept[256, 128, 0] < 0.8
-    assert edges[256, 126:130].all() and not edges[200:300, 200:300].any()
-    kept, lit, _ = preview("style")
-    assert lit.sum() == 81 and lit[32, 32]
-    assert preview("high")[0].mean().item() == pytest.approx(0.5, abs=0.01)
-
-
-@pytest.mark.parametrize("shape", [(2, 79, 109, 1), (1, 8, 300, 3)])
-def test_the_preview_takes_any_picture(executor, shape):
-    panels, edges = executor.run("FrequencyBandPreview", image=torch.zeros(shape))
-    assert panels.shape == (shape[0], shape[1], 2 * shape[2], 3) and panels.isfinite().all()
-    assert edges.shape == shape[:3] and not edges.any()
+    assert torch.equal(*(job.translate(image=i)[1] for i in (grey, grey.repeat(1, 1, 1, 3))))
+    rgba = torch.cat([job.image, grey], -1)
+    assert torch.equal(job.translate(image=rgba)[1], torch.cat([job.translate()[1], grey], -1))

@@ -13,12 +13,14 @@ from .sites import Sites, find_sites, hooked
 
 
 class Capture:
-    """`model` keeps the features of those blocks, for passes on the whole of a latent of `size`."""
+    """Keeps the features of those blocks, from passes on the whole of a latent of `size`."""
 
-    def __init__(self, model: Model, blocks: Sequence[int], size: Sequence[int]) -> None:
-        self.model = wrapped(model, WrappersMP.APPLY_MODEL, self._apply_model)
+    def __init__(self, blocks: Sequence[int], size: Sequence[int]) -> None:
         self._blocks, self._size = blocks, tuple(size)
         self._kept: dict[int, dict[Any, Tensor]] = {}
+
+    def patch(self, model: Model) -> Model:
+        return wrapped(model, WrappersMP.APPLY_MODEL, self._apply_model)
 
     def take(self) -> dict[int, Tensor]:
         """The features since the last call, on the CPU, averaged over combined prompts."""

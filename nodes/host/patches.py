@@ -1,18 +1,19 @@
 """MODEL clones that edit the latent, the prediction or the network's features during sampling."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import torch
-from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
+from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from .editing import Sampler, editing
 from .model import Model
-from .run import KEY, Edit, Plan, Run
+from .run import KEY, Edit, Options, Plan, Run
 from .sites import hooked
 
 STEP_CACHES = ("easycache", "lazycache")
@@ -68,6 +69,10 @@ def origin(model: Model) -> Model:
     return _origins[model]() if model in _origins else model
 
 
+def is_guided(model: Model) -> bool:
+    return any(KEY in keyed for keyed in model.wrappers.values())
+
+
 def for_reading(model: Model) -> Model:
     """The model without this pack's guidance, wherever it is wired, and skipping no pass."""
     model = model.clone()
@@ -97,10 +102,8 @@ class _PredictionEditor:
     edit: Edit
     reached: bool = False
 
-    def install(self, guider: Any) -> None:
-        add_wrapper_with_key(
-            WrappersMP.PREDICT_NOISE, KEY, self.predict, guider.model_options, True
-        )
+    def installed(self, guider: Any) -> AbstractContextManager[None]:
+        return _wrapping(guider.model_options, WrappersMP.PREDICT_NOISE, self.predict)
 
     def predict(self, executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         self.reached = True
@@ -120,8 +123,8 @@ class _FeatureEditor:
     def reached(self) -> bool:
         return self.seen == self.edits.keys()
 
-    def install(self, guider: Any) -> None:
-        add_wrapper_with_key(WrappersMP.APPLY_MODEL, KEY, self.apply_model, self.run.options, True)
+    def installed(self, guider: Any) -> AbstractContextManager[None]:
+        return _wrapping(self.run.options, WrappersMP.APPLY_MODEL, self.apply_model)
 
     def apply_model(
         self, executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any
@@ -150,10 +153,21 @@ def _during_runs(
         guider, sigmas, extra_args, _, noise, _, noise_mask = args[:7]
         run = Run.of(guider, noise, noise, sigmas, extra_args | {"denoise_mask": noise_mask})
         editor = make_editor(run)
-        editor.install(guider)
-        result = executor(*args, **kwargs)
+        with editor.installed(guider):
+            result = executor(*args, **kwargs)
         if len(run.sigmas) > 1 and not editor.reached:
             raise never_reached()
         return result
 
     return wrapped(model, WrappersMP.SAMPLER_SAMPLE, sampler_sample)
+
+
+@contextmanager
+def _wrapping(options: Options, point: str, wrapper: Wrapper) -> Iterator[None]:
+    """Left in place, it would tie the MODEL into a cycle, and the host could not unload it."""
+    wrappers = options["transformer_options"]["wrappers"].setdefault(point, {}).setdefault(KEY, [])
+    wrappers.append(wrapper)
+    try:
+        yield
+    finally:
+        wrappers.remove(wrapper)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .model import Model
+from .patches import is_guided
 
 Conditioning = list[Any]
 
@@ -24,15 +25,23 @@ def is_plain(conditioning: Conditioning) -> bool:
 
 
 def is_zeroed(conditioning: Conditioning) -> bool:
-    """As by ConditioningZeroOut. A text encoder gives no zeros, even for an empty prompt."""
-    return not any(tokens.any() for tokens, _ in conditioning)
+    """Even in part, as by ConditioningZeroOut. No text encoder gives only zeros."""
+    return not all(tokens.any() for tokens, _ in conditioning)
+
+
+def has_references(conditioning: Conditioning) -> bool:
+    return any("reference_latents" in extras for _, extras in conditioning)
 
 
 def is_placed(model: Model, *conditionings: Conditioning) -> bool:
     """Whether something is lined up with the whole picture, as a ControlNet's hint is."""
     patches = model.model_options["transformer_options"].get("patches", {})
     hinted = any(hasattr(patch, "image") for kind in patches.values() for patch in kind)
-    return hinted or any(PLACED_KEYS & extras.keys() for c in conditionings for _, extras in c)
+    return (
+        hinted
+        or is_guided(model)
+        or any(PLACED_KEYS & extras.keys() for c in conditionings for _, extras in c)
+    )
 
 
 def at_guidance_1(model: Model, conditioning: Conditioning) -> Conditioning:

@@ -45,10 +45,10 @@ class Replay:
     ) -> Tensor:
         run, trajectory = Run.in_sampler(model, x, sigmas, extra_args), self.trajectory
         self.check(run)
-        _as_when_read(model.inner_model, run, x, extra_args["seed"])
         stored = (*trajectory.sigmas, 0.0)
         levels = [stored[nearest(stored, sigma)] for sigma in run.sigmas]
         protected = source = upload(trajectory.source, run.device)
+        _as_when_read(model.inner_model, run, source, extra_args["seed"])
         if not self._continues(run, x, levels[0]):
             x = upload(trajectory.at(levels[0]), run.device).clone()
             protected = getattr(model, "latent_image", source)
@@ -90,27 +90,22 @@ def expect(run: Run, reread: Trajectory) -> None:
     run.options.setdefault(REREAD, []).append(reread)
 
 
-def _as_when_read(guider: Any, run: Run, x: Tensor, seed: int) -> None:
+def _as_when_read(guider: Any, run: Run, source: Tensor, seed: int) -> None:
     """A replay subtracts the reading's predictions, so the model must behave as it did then.
 
-    The reading skipped no pass and had no noise mask, by which some models scale their timestep.
+    The reading skipped no pass and had no noise mask, which some models take as an input.
     """
     for options in (guider.model_options, run.options):
         drop_step_caches(options["transformer_options"]["wrappers"])
     if run.noise_mask is None:
         return
     for name, prompts in guider.conds.items():
-        masked = [p for p in prompts if p["model_conds"].pop("denoise_mask", None)]
-        if masked:
-            comfy.samplers.encode_model_conds(
-                guider.inner_model.extra_conds,
-                prompts,
-                x,
-                run.device,
-                name,
-                latent_image=x,
-                seed=seed,
-            )
+        for prompt in prompts:
+            prompt["model_conds"].pop("denoise_mask", None)
+        encode = guider.inner_model.extra_conds
+        comfy.samplers.encode_model_conds(
+            encode, prompts, source, run.device, name, latent_image=source, seed=seed
+        )
 
 
 def _noise_mask(model: Any, run: Run, sigma: Tensor) -> Tensor:

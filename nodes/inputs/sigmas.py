@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ...frequency.limits import MAX_STEPS
+from ...frequency.schedule import TOLERANCE, NoiseSchedule
 
 
-def noise_levels(sigmas: Sequence[float]) -> tuple[float, ...]:
+def noise_levels(sigmas: Sequence[float], schedule: NoiseSchedule) -> tuple[float, ...]:
     """The distinct positive levels of a whole schedule."""
     if not 1 <= len(sigmas) - 1 <= MAX_STEPS:
         raise ValueError(f"sigmas asks for {max(len(sigmas) - 1, 0)} steps. Use 1 to {MAX_STEPS}.")
@@ -15,5 +16,10 @@ def noise_levels(sigmas: Sequence[float]) -> tuple[float, ...]:
     if not falling or sigmas[0] <= 0 or sigmas[-1] != 0:
         raise ValueError(
             "sigmas must fall to 0. Connect a scheduler's output unflipped, whole or its last part."
+        )
+    if schedule.flow and sigmas[0] > 1 + TOLERANCE:
+        raise ValueError(
+            f"sigmas begin at {sigmas[0]:.3g}, but this model's end at 1. "
+            "Use a scheduler that takes the model, such as BasicScheduler."
         )
     return tuple(sigma for sigma in dict.fromkeys(sigmas) if sigma)

@@ -68,25 +68,18 @@ def extent_inputs(end_percent: float) -> list[io.Input]:
     ]
 
 
+def band_input(band: str, name: str, default: float, most: float, meaning: str) -> io.Input:
+    """A setting that only one choice of band uses. The editor greys it out for the others."""
+    widget = threshold_input(name, default, most, f"For the {band} band only: {meaning}")
+    widget.display_name = f"{name} ({band})"
+    return widget
+
+
 def custom_band_inputs() -> list[io.Input]:
     unit = "in u + v on a 64x64 latent"
     return [
-        advanced(
-            threshold_input(
-                "above",
-                5.0,
-                128.0,
-                f"Custom band: its lower edge, {unit}. 0 keeps everything below too.",
-            )
-        ),
-        advanced(
-            threshold_input(
-                "up_to",
-                80.0,
-                128.0,
-                f"Custom band: its upper edge, {unit}. 128 keeps everything above too.",
-            )
-        ),
+        band_input(CUSTOM, "above", 5.0, 128.0, f"its lower edge, {unit}. 0 has no lower edge."),
+        band_input(CUSTOM, "up_to", 80.0, 128.0, f"its upper edge, {unit}. 128 has no upper edge."),
     ]
 
 

@@ -16,10 +16,13 @@ SEAM = 8  # pixels at the working size, over which an edit fades out beyond its 
 UNCHANGED = 0.05  # a latent pixel that moved less, in the model's space, fades to the source
 
 
-def working_area(model: Model, picture: Tensor, megapixels: float) -> float:
-    """0 megapixels is the model's own area. Any other number only ever scales down."""
+def working_area(model: Model, picture: Tensor, megapixels: float, edits: bool = False) -> float:
+    """0 megapixels is the model's own area. Any other number only ever scales down.
+
+    A model that `edits` reference latents gets them at one megapixel, and must see both alike.
+    """
     if not megapixels:
-        return native_area(model)
+        return min(native_area(model), 2**20) if edits else native_area(model)
     return min(megapixels * 2**20, math.prod(picture.shape[1:3]))
 
 

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves
 
+from ...frequency.trajectory import Reference, Trajectory
 from ..host.graph import running_node
 from ..host.model import Model
 from ..host.patches import origin
@@ -27,7 +28,6 @@ class _Entry:
     node: str | None
     key: Any
     value: Any
-    size: int
 
 
 _entries: WeakKeyDictionary[Model, list[_Entry]] = WeakKeyDictionary()
@@ -45,9 +45,8 @@ class Memo:
         entries = _entries.setdefault(origin(model), [])
         entry = next((entry for entry in entries if _equal(entry.key, key)), None)
         if entry is None:
-            value = make()
-            entries.append(entry := _Entry(self.node, key, value, _size([key, value])))
-            while len(entries) > 1 and sum(entry.size for entry in entries) > BUDGET:
+            entries.append(entry := _Entry(self.node, key, make()))
+            while len(entries) > 1 and _size(entries) > BUDGET:
                 self.used.discard(entries.pop(0))
         self.used.add(entry)
         return entry.value
@@ -72,9 +71,10 @@ def _same_leaf(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, str | int | float) and type(a) is type(b) and a == b)
 
 
-def _size(tree: Any) -> int:
-    parts = [
-        getattr(leaf, "_comfy_cache_tensors", lambda leaf=leaf: leaf)()
-        for leaf in tree_leaves(tree)
-    ]
-    return sum(part.nbytes for part in tree_leaves(parts) if torch.is_tensor(part))
+def _size(entries: list[_Entry]) -> int:
+    """Entries may share tensors."""
+    leaves = tree_leaves([(entry.key, entry.value) for entry in entries])
+    leaves += tree_leaves(
+        [x._comfy_cache_tensors() for x in leaves if isinstance(x, Trajectory | Reference)]
+    )
+    return sum({id(leaf): leaf.nbytes for leaf in leaves if torch.is_tensor(leaf)}.values())

@@ -72,10 +72,12 @@ class Reader:
         return Reference(replace(path, denoised=denoised), path.sigmas, features)
 
     def donor(self, path: Trajectory, blocks: Sequence[int]) -> Reference:
-        """A transformer's features for every level: those of one pass on the source without noise."""
+        """A transformer's features for every level, from one pass on the noiseless source."""
         level = path.schedule.sigma(DONOR_RATIO)
         clean = replace(path, sigmas=(level,), noises=torch.zeros_like(path.noises[:1]))
-        return Reference(path, (level,), self.capture(clean, [level], blocks)[1])
+        _, features = self.capture(clean, [level], blocks)
+        check_captured(features)
+        return Reference(path, (level,), features)
 
     def predict(self, model: Model, path: Trajectory, levels: Sequence[float]) -> Tensor:
         """A patched model's predictions at some levels of a trajectory."""
@@ -87,18 +89,17 @@ class Reader:
         check_finite("model's output", denoised)
         return denoised
 
-    def record_injected(self, injection: Injection, spare: bool) -> Reference:
+    def record_injected(self, injection: Injection) -> Reference:
         """DDPM inversion of the injection's trajectory, under that injection, for a transformer.
 
-        Without a `spare` pass for the donor, the last level gives the features.
+        If its reference has no donor's features, the last level gives them, for no extra pass.
         """
-        path, blocks = injection.reference.trajectory, list(injection.blocks)
-        if spare:
-            reference, levels, last = self.donor(path, blocks), path.sigmas, path.noises[:0]
-        else:
-            last, features = self.capture(path, path.sigmas[-1:], blocks)
+        reference, path = injection.reference, injection.reference.trajectory
+        levels, last = path.sigmas, path.noises[:0]
+        if not reference.features:
+            last, features = self.capture(path, path.sigmas[-1:], list(injection.blocks))
+            check_captured(features)
             reference, levels = Reference(path, path.sigmas[-1:], features), path.sigmas[:-1]
-        check_captured(reference.features)
         model = replace(injection, reference=reference).patch(for_reading(self.model))
         denoised = torch.cat([self.predict(model, path, levels), last]) if levels else last
         return replace(reference, trajectory=replace(path, denoised=denoised))
@@ -108,7 +109,8 @@ class Reader:
     ) -> tuple[Tensor, tuple[Mapping[int, Tensor], ...]]:
         """The model's predictions and features at those levels of a trajectory."""
         source, features = path.source, list[Mapping[int, Tensor]]()
-        capture = Capture(for_reading(self.model), blocks, source.shape[2:])
+        capture = Capture(blocks, source.shape[2:])
+        model = capture.patch(for_reading(self.model))
 
         def job(denoise: Denoiser) -> Tensor:
             def denoise_and_keep(x: Tensor, sigmas: Tensor) -> Tensor:
@@ -122,7 +124,7 @@ class Reader:
             at_once = levels_at_once(self.model, self.prompt, source)
             return ddpm_invert(denoise_and_keep, path, levels, at_once)
 
-        denoised = evaluate(capture.model, self.prompt, source, levels, job, self.progress)
+        denoised = evaluate(model, self.prompt, source, levels, job, self.progress)
         check_finite("model's output", denoised)
         return denoised, tuple(features)
 

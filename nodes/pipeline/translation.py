@@ -22,7 +22,7 @@ from ..host.editing import Sampler
 from ..host.evaluation import euler, sample, starting_noise
 from ..host.graph import Progress, say
 from ..host.model import Model, noise_schedule, scheduled_sigmas
-from ..host.prompts import Prompt, is_placed
+from ..host.prompts import Prompt, has_references, is_placed
 from ..host.vae import linear_decoder, shrink_factor
 from ..inputs.pictures import is_blank
 from ..inputs.sigmas import noise_levels
@@ -62,9 +62,10 @@ class Translation:
         self.blend, self.hold = min(2 * r.strength, 1.0) ** 2, max(2 * r.strength - 1, 0.0)
         self.is_idle = r.mask is not None and is_blank(r.mask)
         self.items = [0 if r.same_noise else item for item in range(len(r.image))]
-        self.area = working_area(r.model, r.image, r.max_megapixels)
+        self.area = working_area(r.model, r.image, r.max_megapixels, has_references(r.positive))
         self.asked = noise_levels(
-            scheduled_sigmas(r.model, "simple", r.steps) if r.sigmas is None else r.sigmas.tolist()
+            scheduled_sigmas(r.model, "simple", r.steps) if r.sigmas is None else r.sigmas.tolist(),
+            self.schedule,
         )
         self.levels = self._levels()
         self.reads = min(len(self.asked), TRACE_STEPS if r.keep in BANDS else len(self.levels) + 1)
@@ -112,7 +113,7 @@ class Translation:
         r = self.request
         placed = is_placed(r.model, r.positive, r.negative, self.source)
         if placed and r.mask is not None:
-            say("Working on the whole picture, not a crop: a hint or reference lines up with it.")
+            say("Working on the whole picture, not a crop: a hint or guide lines up with it.")
         return Canvas(r.model, r.vae, r.image, r.mask, self.area, crop=not placed)
 
     def _fbsdiff(self, memo: Memo, reader: Reader, latent: Tensor) -> Plan:
@@ -134,7 +135,7 @@ class Translation:
         if self.blend and flow:
             region = canvas.cells(canvas.frame)
             look, _ = measure(trajectory.source, region, canvas.factor)
-            model = LookGuide(look, self._look_extent(self.blend)).patch(model)
+            model = LookGuide(look, Extent(self.blend, spares_last=True)).patch(model)
         skipped, part = divmod(self.hold * MOST_SKIPPED * len(self.levels), 1)
         sampler = replay_sampler(trajectory, 1 - part, partial(tidied, new_subject=flow))
         return Plan(model, sampler, self.levels[int(skipped) :])
@@ -159,23 +160,26 @@ class Translation:
         return Plan(model, replay_sampler(trajectory, tidy=tidied), self.levels)
 
     def _injection(self, memo: Memo, reader: Reader, latent: Tensor, extent: Extent) -> Injection:
-        """A transformer is read under the injection, so only there does strength change the reading."""
+        """A transformer is read under the injection, so there a new strength reads again."""
         sites = model_sites(reader.model)
         blocks = dict.fromkeys(sites.default, extent)
         if self.hold:
             early = replace(extent, strength=self.hold, window=Until(self._within_run(FLANK_RATIO)))
             blocks |= dict.fromkeys(sites.flanks, early)
-        unread = Injection(Reference(self._noised(latent)), blocks, INJECTION_RADIUS)
-        if sites.patch and self.blend:
-            spare = self.reads > len(self.levels)
-            key = *self._key(latent), self.request.strength, spare
-            reference = memo.get(reader.model, key, lambda: reader.record_injected(unread, spare))
-        elif sites.patch:
-            reference = self._record(memo, reader, latent, ())
-        else:
-            reference = self._record(memo, reader, latent, (*sites.default, *sites.flanks))
+        every = *sites.default, *sites.flanks
+        if sites.patch and not self.blend:
+            return Injection(self._record(memo, reader, latent, ()), {}, INJECTION_RADIUS)
+        if not sites.patch:
+            reference = self._record(memo, reader, latent, every)
             check_captured(reference.features)
-        return replace(unread, reference=reference)
+            return Injection(reference, blocks, INJECTION_RADIUS)
+        model, key, reference = reader.model, self._key(latent), Reference(self._noised(latent))
+        if self.reads > len(self.levels):
+            donor = partial(reader.donor, reference.trajectory, every)
+            reference = memo.get(model, (*key, "donor"), donor)
+        unread = Injection(reference, blocks, INJECTION_RADIUS)
+        read = partial(reader.record_injected, unread)
+        return replace(unread, reference=memo.get(model, (*key, self.request.strength), read))
 
     def _record(
         self, memo: Memo, reader: Reader, latent: Tensor, blocks: tuple[int, ...]
@@ -187,7 +191,7 @@ class Translation:
         return noised(self.request.model, latent, self.levels, self.request.seed, self.items)
 
     def _key(self, latent: Tensor) -> tuple[Any, ...]:
-        return "ddpm", latent, self.source, self.levels, self.request.seed, self.items
+        return latent, self.source, self.levels, self.reads, self.request.seed, self.items
 
     def _substitution(self, trajectory: Trajectory, band: str) -> Substitution:
         ratio = self._within_run(BAND_RATIO) * (HELD_BAND_RATIO / BAND_RATIO) ** self.hold
@@ -198,11 +202,9 @@ class Translation:
         if r.look is None or not r.look_strength:
             return model
         look = look_of(memo, r.model, r.vae, r.look, None, self.area)
-        return LookGuide(look, self._look_extent(r.look_strength)).patch(model)
-
-    def _look_extent(self, strength: float) -> Extent:
-        return Extent(strength, Until(self._within_run(LOOK_RATIO)), spares_last=True)
+        window = Until(self._within_run(LOOK_RATIO))
+        return LookGuide(look, Extent(r.look_strength, window, spares_last=True)).patch(model)
 
     def _within_run(self, ratio: float) -> float:
-        """A light pass may start below a window's end, and is then guided through its first half."""
+        """A light pass may start below a window's end. Its first half is then guided."""
         return min(ratio, self.schedule.ratio(self.levels[0]) / 2)

@@ -1,4 +1,4 @@
-"""Graphs of in-memory values, run by ComfyUI's own executor: with caching and node expansion."""
+"""Graphs of in-memory values, run by ComfyUI's own executor: with caching and lists."""
 
 import asyncio
 from functools import cache
@@ -9,6 +9,7 @@ from .inprocess import NODES, defaults
 # isort: split
 import execution
 import server
+from comfy.cli_args import args
 
 _values: dict[str, Any] = {}
 
@@ -37,13 +38,16 @@ class Executor:
 
     def __init__(self) -> None:
         NODES["Given"] = _Given
-        options = {"lru": 0, "ram": 0, "ram_inactive": 0}
-        self.host = execution.PromptExecutor(_server(), cache_args=options)
+        # As main.py does by default: newer hosts drop whatever the current prompt has not touched.
+        newer = isinstance(args.cache_ram, list)
+        kind = execution.CacheType.RAM_PRESSURE if newer else execution.CacheType.CLASSIC
+        options = {"lru": 0, "ram": 2, "ram_inactive": 128}
+        self.host = execution.PromptExecutor(_server(), cache_type=kind, cache_args=options)
 
     def run(self, node: str, **inputs: Any) -> list[Any]:
         """The node's outputs. Numbers and text are widgets; anything else arrives by a link.
 
-        A tuple stands for one of ComfyUI's lists.
+        A tuple stands for one of ComfyUI's lists, in both directions.
         """
         graph = {}
         for name, value in inputs.items():
@@ -56,4 +60,4 @@ class Executor:
             raise ValueError(self.host.status_messages[-1][1]["exception_message"])
         entry = self.host.caches.outputs.get("0")
         entry = asyncio.run(entry) if asyncio.iscoroutine(entry) else entry  # after 0.3.75
-        return [output[0] for output in entry.outputs]
+        return [output[0] if len(output) == 1 else tuple(output) for output in entry.outputs]

@@ -1,0 +1,150 @@
+"""The look of a second picture."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from frequency_guided_diffusion.frequency.look import match_look, measure
+from tests import zoo
+from tests.helpers import box, distance, photograph, randn, same
+from tools.host.inprocess import call
+from tools.shapes import judge
+from tools.shapes.model import conditioning
+from tools.shapes.tasks import pictures
+from tools.shapes.vae import thrifty_vae
+from tools.shapes.world import LATENT_SCALE, Scene
+
+RED, BLUE = (Scene("circle", *look, 100_002) for look in (("poster", "red"), ("neon", "blue")))
+ALL = torch.ones(1, 32, 32)
+
+
+def create(job, model, width=128, height=128, batch=1):
+    canvas = call("EmptyLatentImage", width=width, height=height, batch_size=batch)
+    return job.ksampler(
+        model=model, latent_image=canvas, positive=conditioning(["star"], job.model), steps=8
+    )
+
+
+def disc(radius, ground, paint):
+    y, x = torch.meshgrid(*[torch.arange(32) - 15.5] * 2, indexing="ij")
+    inside = (y.hypot(x) < radius).float()
+    return torch.tensor(ground).view(1, 4, 1, 1).lerp(torch.tensor(paint).view(1, 4, 1, 1), inside)
+
+
+def matched(x, reference, palette=1.0, texture=1.0):
+    return match_look(x, ALL, measure(reference, ALL, 8)[0], 8, 0.0, palette, texture)
+
+
+def ground(latent):
+    return latent["samples"].flatten(2).median(2).values
+
+
+@pytest.mark.parametrize("channels", [4, 16, 128])
+def test_a_latent_has_its_own_look_and_flat_ones_do_no_harm(channels):
+    x = F.avg_pool2d(randn(2, channels, 34, 34), 3, 1)
+    assert distance(matched(x, x), x) < 1e-3
+    assert matched(0 * x, x).isfinite().all() and matched(x, 0 * x).isfinite().all()
+
+
+@pytest.mark.parametrize(("own", "theirs"), [(11, 5), (5, 11)])
+def test_a_subject_of_another_size_and_the_opposite_hue_is_filled_on_an_even_ground(own, theirs):
+    colours = [0.5, 0.0, 0.0, -1.0], [-1.0, 1.0, 0.0, -1.0]
+    result = matched(disc(own, [0.0, 0.0, 0.0, 1.0], [1.0, -1.0, 0.0, 1.0]), disc(theirs, *colours))
+    error = (result - disc(own, *colours)).norm(dim=1)[0]
+    assert error[14:18, 14:18].max() < 0.35 and error[0].max() < 0.1
+
+
+def test_a_photograph_is_not_turned_into_its_negative():
+    source = LATENT_SCALE * thrifty_vae().encode(photograph("astronaut", 256, 256))
+    result = matched(source, 2 * source.mean((2, 3), keepdim=True) - source.flip(2))
+    first, second = ((x - x.mean((2, 3), keepdim=True)).flatten() for x in (result, source))
+    assert F.cosine_similarity(first, second, 0) > 0.95
+
+
+def test_palette_and_texture_are_weighed_apart():
+    smooth = F.interpolate(randn(1, 4, 4, 4), 32, mode="bicubic")
+    x, grainy = smooth + 0.1 * randn(1, 4, 32, 32), smooth + 2 + 0.4 * randn(1, 4, 32, 32, seed=1)
+    palette, texture = matched(x, grainy, texture=0.0), matched(x, grainy, palette=0.0)
+    assert palette.mean() - x.mean() > 1.8 and abs(texture.mean() - x.mean()) < 0.05
+    grain = [(z - F.avg_pool2d(z, 3, 1, 1))[..., 2:-2, 2:-2].std() for z in (x, palette, texture)]
+    assert grain[1] < 1.3 * grain[0] and grain[2] > 2 * grain[0]
+
+
+def test_one_reference_for_all_or_one_each_at_any_size(both):
+    wide = F.interpolate(pictures([RED, BLUE]).movedim(-1, 1), (99, 150)).movedim(1, -1)
+    for image, looks in ((wide, [RED, BLUE]), (wide[1:], [BLUE, BLUE])):
+        result = create(both, both.look(image), batch=2)
+        wanted = [replace(look, shape="star") for look in looks]
+        assert judge.score(LATENT_SCALE * result["samples"], wanted)["obeyed"] == 1
+    with pytest.raises(ValueError, match="image holds 2 pictures but the latent holds 3"):
+        create(both, both.look(wide), batch=3)
+
+
+def test_image_mask_picks_the_part_to_take_the_look_from(flux):
+    pair = torch.cat(list(pictures([RED, BLUE])), 1)[None]
+    for look, left in ((RED, 0), (BLUE, 128)):
+        model = flux.look(pair, image_mask=box(0, 128, left, left + 128, (128, 256)))
+        seen = judge.score(
+            LATENT_SCALE * create(flux, model)["samples"], [replace(look, shape="star")]
+        )
+        assert seen["obeyed"] == 1
+
+
+def test_two_regions_take_two_looks(job):
+    red, blue = pictures([RED, BLUE]).split(1)
+    left = box(0, 128, 0, 128, (128, 256))
+    model = job.look(blue, model=job.look(red, mask=left), mask=1 - left)
+    halves = create(job, model, width=256)["samples"].split(16, dim=3)
+    grounds = [ground({"samples": job.vae.encode(image)}) for image in (red, blue)]
+    for half, own, other in zip(halves, grounds, grounds[::-1], strict=True):
+        assert (
+            distance(ground({"samples": half}), own)
+            < distance(ground({"samples": half}), other) / 2
+        )
+
+
+def test_it_acts_beside_a_controlnet_under_a_wired_replay(job):
+    control = {"control_net": zoo.controlnet(), "image": job.image, "strength": 0.2}
+    positive, _ = call(
+        "ControlNetApplyAdvanced", positive=job.positive, negative=job.empty, **control
+    )
+    (trajectory, sampler, sigmas), blue = job.ddpm(steps=8), pictures([BLUE])
+    structure, wanted = (
+        job.align(model=job.inject(trajectory)),
+        ground({"samples": job.vae.encode(blue)}),
+    )
+    free, styled = (
+        distance(ground(job.custom(sampler, sigmas, model=m, positive=positive)), wanted)
+        for m in (structure, job.look(blue, model=structure))
+    )
+    assert styled < free / 2
+
+
+@pytest.mark.parametrize("name", ["SDXL", "Flux.2", "Qwen-Image", "Chroma Radiance"])
+def test_it_acts_on_every_kind_of_latent(name):
+    job = zoo.job_for(name)
+    assert 1e-2 < distance(job.ksampler(model=job.look(job.image[:, :48])), job.ksampler()) < 10
+
+
+@pytest.mark.parametrize("keep", ["structure", "layout", "contours"])
+@pytest.mark.parametrize(
+    "mask", [None, box(0, 128, 0, 128) - box(0, 8, 0, 8)], ids=["whole", "masked"]
+)
+def test_translate_takes_a_look_without_reading_again(flux, passes, keep, mask):
+    inputs = {"keep": keep, "mask": mask, "positive": conditioning(["circle"], flux.model)}
+    plain = flux.translate(**inputs)[0]
+    passes.clear()
+    assert same(flux.translate(**inputs, look=pictures([RED]), look_strength=0.0)[0], plain)
+    sampling = sum(passes)
+    for look in (RED, BLUE):
+        passes.clear()
+        result = flux.translate(**inputs, look=pictures([look]))[0]
+        assert sum(passes) == sampling
+        assert judge.score(LATENT_SCALE * result["samples"], [look])["color"] == 1
+    assert (
+        0
+        < distance(flux.translate(**inputs, look=pictures([BLUE]), look_strength=0.1)[0], plain)
+        < distance(result, plain)
+    )
