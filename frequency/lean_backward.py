@@ -1,7 +1,6 @@
 """Ways to differentiate a large, frozen decoder in little memory."""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -16,14 +15,18 @@ TILE, MARGIN = 512, 64  # picture pixels: the side of a tile, and its overlap wi
 
 
 class Recomputed(nn.Module):
-    """A block that keeps only its input, and runs again during the backward pass."""
+    """A block that keeps only its input, and runs again during the backward pass.
 
-    def __init__(self, block: nn.Module) -> None:
+    It `stops_early` by an exception, which leaves a cycle if the block catches and re-raises it.
+    """
+
+    def __init__(self, block: nn.Module, stops_early: bool) -> None:
         super().__init__()
-        self.block = block
+        self.block, self.stops_early = block, stops_early
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
-        return _recomputed(self.block, *args, **kwargs)
+        with set_checkpoint_early_stop(self.stops_early):
+            return checkpoint(self.block, *args, use_reentrant=False, **kwargs)
 
 
 class FrozenConvolution(nn.Module):
@@ -54,7 +57,7 @@ def tiled(decode: Decoder, factor: int) -> Decoder:
         (top, bottom), (left, right) = rows, columns
         y, x = max(top - margin, 0), max(left - margin, 0)
         tile = item[..., y : bottom + margin, x : right + margin]
-        pixels = _recomputed(decode, tile)
+        pixels = checkpoint(decode, tile, use_reentrant=False)
         f = pixels.shape[-1] // tile.shape[-1]
         return pixels[:, (top - y) * f : (bottom - y) * f, (left - x) * f : (right - x) * f]
 
@@ -78,11 +81,6 @@ def largest_tile(batch: int, height: int, width: int) -> int:
         for spans, size in zip(_spans(height, width, TILE), (height, width), strict=True)
     )
     return batch * height * width if batch * height * width <= TILE**2 else rows * columns
-
-
-def _recomputed(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
-    with set_checkpoint_early_stop(False):  # it stops by an exception, which leaves a cycle
-        return checkpoint(function, *args, use_reentrant=False, **kwargs)
 
 
 def _spans(height: int, width: int, side: int) -> list[list[tuple[int, int]]]:

@@ -11,6 +11,7 @@ import pytest
 from frequency_guided_diffusion.nodes.pipeline import memo
 from tests.helpers import KEEPS, box, distance, same
 from tools.host import wired
+from tools.host.inprocess import NEWER_HOST
 from tools.host.server import serve
 from tools.shapes.checkpoint import shapes_checkpoint
 from tools.shapes.model import conditioning
@@ -20,10 +21,9 @@ from tools.sheet import to_picture
 
 # isort: split
 import comfy.model_management
-from comfy.cli_args import args
 
 COUNTERS = Path(__file__).with_name("data") / "count_passes.py"
-OTHER_MODE = ["--cache-classic"] if isinstance(args.cache_ram, list) else ["--cache-ram", "1"]
+OTHER_MODE = ["--cache-classic"] if NEWER_HOST else ["--cache-ram", "1"]
 
 
 def graph(text, turn, **widgets):

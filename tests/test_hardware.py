@@ -106,10 +106,11 @@ def test_the_exact_decoder_reserves_its_memory(job, monkeypatch):
         [],
         comfy.model_management.load_models_gpu,
     )
+    models = job.model, job.align(decoder="exact")
     monkeypatch.setattr(
         comfy.model_management, "load_models_gpu", lambda m, **k: (asked.append(k), load(m, **k))
     )
-    for model in (job.model, job.align(decoder="exact")):
+    for model in models:
         job.ksampler(model=model)
     plain, exact = (request["minimum_memory_required"] for request in asked)
     assert exact - plain == pytest.approx(exact_decoder_bytes(job.vae, (1, 4, 16, 16)), rel=1e-6)

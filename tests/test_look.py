@@ -7,8 +7,10 @@ import torch
 import torch.nn.functional as F
 
 from frequency_guided_diffusion.frequency.look import match_look, measure
+from frequency_guided_diffusion.nodes.host.evaluation import euler, sample
+from frequency_guided_diffusion.nodes.host.prompts import Prompt
 from tests import zoo
-from tests.helpers import box, distance, photograph, randn, same
+from tests.helpers import box, distance, photograph, randn, same, schedule
 from tools.host.inprocess import call
 from tools.shapes import judge
 from tools.shapes.model import conditioning
@@ -93,15 +95,19 @@ def test_image_mask_picks_the_part_to_take_the_look_from(flux):
 
 
 def test_two_regions_take_two_looks(job):
+    """The shapes model knows only even backdrops, so this reads the last guided prediction."""
     red, blue = pictures([RED, BLUE]).split(1)
-    left = box(0, 128, 0, 128, (128, 256))
+    left, seen = box(0, 128, 0, 128, (128, 256)), []
     model = job.look(blue, model=job.look(red, mask=left), mask=1 - left)
-    halves = create(job, model, width=256)["samples"].split(16, dim=3)
-    grounds = [ground({"samples": job.vae.encode(image)}) for image in (red, blue)]
-    for half, own, other in zip(halves, grounds, grounds[::-1], strict=True):
+    canvas = torch.zeros(1, 4, 16, 32)
+    inputs = Prompt(conditioning(["star"]), job.empty), euler(), schedule(job).tolist(), canvas
+    sample(model, *inputs, randn(*canvas.shape), on_step=seen.append)
+    for half, look in zip(seen[-2].split(16, dim=3), (red, blue), strict=True):
         assert (
-            distance(ground({"samples": half}), own)
-            < distance(ground({"samples": half}), other) / 2
+            distance(
+                ground({"samples": half / LATENT_SCALE}), ground({"samples": job.vae.encode(look)})
+            )
+            < 0.05
         )
 
 

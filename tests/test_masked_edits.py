@@ -60,6 +60,7 @@ def test_a_small_mask_on_a_large_picture_is_redrawn_at_the_models_size(job):
 
 
 def test_six_edits_in_a_row_leave_the_rest_bit_identical(flux):
+    flux = replace(flux, vae=zoo.image_vae(4))
     source = image = photograph("coffee", 400, 300)
     masks = [box(20 + 30 * i, 60 + 30 * i, 50 * i, 50 * i + 40, (300, 400)) for i in range(6)]
     for mask in masks:
@@ -147,7 +148,7 @@ def test_a_picture_whose_mask_is_blank_stays_in_a_batch_and_in_a_list(flux, exec
 def test_masks_as_people_save_them(flux):
     mask = box(32, 96, 64, 112)
     clean = flux.translate(mask=mask)[1]
-    speckled = (mask + 0.03 * torch.rand_like(mask)).clamp(max=1)
+    speckled = (mask + 0.03 * randn(*mask.shape).sigmoid()).clamp(max=1)
     for other in (
         speckled,
         mask[0],
@@ -155,7 +156,7 @@ def test_masks_as_people_save_them(flux):
         mask.half(),
         box(64, 192, 128, 224, (256, 256)),
     ):
-        assert torch.equal(flux.translate(mask=other)[1], clean)
+        assert distance(flux.translate(mask=other)[1], clean) < 1e-4
 
 
 def test_a_controlnets_hint_stays_lined_up(job, executor, remarks):

@@ -194,8 +194,10 @@ def test_the_mirrored_band_is_the_fft_of_the_reflected_map(x):
 @pytest.mark.parametrize("name", ["astronaut", "chelsea", "coffee", "rocket"])
 def test_the_frame_is_no_edge(name):
     edges = edge_mask(grey(photograph(name, 384, 256)), 20)[0].float()
-    border = torch.cat([edges[0], edges[-1], edges[:, 0], edges[:, -1]])
-    assert border.mean() < edges.mean() + 0.05
+    border, within = (
+        torch.cat([edges[i], edges[-1 - i], edges[:, i], edges[:, -1 - i]]).mean() for i in (0, 12)
+    )
+    assert border < within + 0.05
     ramp = torch.linspace(0, 1, 256).repeat(1, 256, 1)
     ramp[:, 100:150, 100:150] = 1
     assert not edge_mask(ramp, 20)[0, :, [0, -1]].any()

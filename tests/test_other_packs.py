@@ -7,7 +7,7 @@ import torch
 
 from tests.helpers import distance, each_keep, randn, same, schedule, select, unasked
 from tools.host import wired
-from tools.host.inprocess import call
+from tools.host.inprocess import NEWER_HOST, call
 from tools.shapes.model import conditioning
 
 # isort: split
@@ -139,18 +139,22 @@ def test_a_scheduled_clip_lora_leaves_the_replay_exact(job):
     )
 
 
-def test_context_windows_are_refused_by_injection_and_avoided_by_translate(job, executor, remarks):
-    windows = {
-        "context_length": 2,
-        "context_overlap": 0,
-        "dim": 0,
-        "context_schedule": "standard_static",
-    }
-    model = call("ContextWindowsManual", model=job.model, fuse_method="pyramid", **windows)
-    clip = replace(job, model=model, image=job.image.repeat(3, 1, 1, 1))
-    clip = replace(clip, latent=call("RepeatLatentBatch", samples=job.latent, amount=3))
+@pytest.fixture
+def clip(job):
+    """Three frames as a batch, and a model that sees two at a time."""
+    windows = {"context_length": 2, "context_overlap": 0, "context_schedule": "standard_static"}
+    model = call("ContextWindowsManual", model=job.model, fuse_method="pyramid", dim=0, **windows)
+    latent = call("RepeatLatentBatch", samples=job.latent, amount=3)
+    return replace(job, model=model, image=job.image.repeat(3, 1, 1, 1), latent=latent)
+
+
+def test_injection_refuses_context_windows(job, clip):
     with pytest.raises(ValueError, match=r"context windows.*bypass Context Windows"):
-        wired.injection(clip)
+        clip.inject(clip.ddpm(model=job.model)[0])
+
+
+@pytest.mark.skipif(not NEWER_HOST, reason="0.3.75's own KSampler fails on windows over a batch")
+def test_translate_works_in_context_windows(clip, executor, remarks):
     latent, _ = executor.run("FrequencyTranslate", **unasked(clip).translating())
     assert distance(latent, clip.latent) < 1e-3 and "weaker route" in remarks[0]
 

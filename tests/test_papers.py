@@ -18,7 +18,7 @@ from tools.host import wired
 from tools.host.inprocess import call
 
 # isort: split
-from comfy.k_diffusion.sampling import sample_euler_ancestral_RF
+from comfy.k_diffusion.sampling import sample_euler_ancestral
 from comfy.samplers import KSAMPLER
 
 SCALE, AXES = 0.18215, {"axes": (-2, -1), "norm": "ortho"}
@@ -188,27 +188,28 @@ def test_fgd_alignment_moves_along_the_papers_gradient(job, edges):
     assert distance(moved / np.linalg.norm(moved), gradient / np.linalg.norm(gradient)) < 1e-3
 
 
-def test_the_flow_replay_is_the_hosts_ancestral_sampler(flux):
-    """Given the noises with which the host would step along the source, and the last residual."""
+def test_the_flow_replay_is_the_hosts_ancestral_sampler(flux, model):
+    """On x / signal at sigma = ratio, with the noises that take it along the source."""
     trajectory, sampler, sigmas = flux.ddpm(denoise=0.9)
-    levels, source = trajectory.sigmas, trajectory.source
-    noises = {}
+    ratios, source = sigmas / (1 - sigmas), trajectory.source
+    path = [source + ratio * noise for ratio, noise in zip(ratios, trajectory.noises, strict=False)]
 
-    def host(start, denoise, steps, noise):
-        model = partial(denoise)
-        model.inner_model = SimpleNamespace(model_patcher=flux.model)  # for its noise scale
-        return sample_euler_ancestral_RF(model, start, steps, disable=True, noise_sampler=noise)
+    def host(denoise, start, levels, noise):
+        denoise = partial(denoise)
+        denoise.inner_model = SimpleNamespace(inner_model=model.model)  # any model but a flow
+        return sample_euler_ancestral(denoise, start, levels, disable=True, noise_sampler=noise)
 
-    for i, sigma in enumerate(levels[:-1]):
-        step = partial(
-            host, trajectory.at(sigma), lambda *_, i=i: trajectory.denoised[i], sigmas[i : i + 2]
-        )
-        mean, unit = (step(lambda *_, n=n: torch.full_like(source, n)) for n in (0.0, 1.0))
-        noises[sigma] = (trajectory.at(levels[i + 1]) - mean) / (unit - mean)
+    def noise_along_the_source(ratio, _):
+        i = ratios.tolist().index(ratio)
+        step = partial(host, lambda *_: trajectory.denoised[i], path[i], ratios[i : i + 2])
+        mean, unit = step(lambda *_: 0.0), step(lambda *_: 1.0)
+        return (path[i + 1] - mean) / (unit - mean)
 
-    def theirs(model, x, sigmas, extra_args, **_):
-        start, denoise = trajectory.at(levels[0]), partial(model, **extra_args)
-        result = host(start, denoise, sigmas, lambda sigma, _: noises[float(sigma)])
+    def theirs(network, x, sigmas, extra_args, **_):
+        def denoise(x, ratio):
+            return network(x / (1 + ratio), ratio / (1 + ratio), **extra_args)
+
+        result = host(denoise, path[0], ratios, noise_along_the_source)
         return result + source - trajectory.denoised[-1]
 
     ours = flux.custom(sampler, sigmas)

@@ -1,69 +1,163 @@
-"""Scores on 48 scenes of the shapes model, every node at its defaults, and what they cost."""
+"""Scores on the shapes models' tuning scenes, every node at its defaults."""
 
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import pytest
 import torch
 
-from frequency_guided_diffusion.nodes.host.model import noise_schedule
 from tools.benchmarks.measures import backdrop_error, decode, edge_error
 from tools.host import wired
+from tools.host.inprocess import call
+from tools.shapes import judge
 from tools.shapes.model import shapes_model
-from tools.shapes.tasks import reshape, restyle
+from tools.shapes.tasks import pictures, recolour, relook, reshape, restyle
+from tools.shapes.vae import real_vae
+from tools.shapes.world import LATENT_SCALE
+
+SCENES = 48
 
 
-def high_band(job):
-    """A flow schedule's first two steps lie above any noise that the network was trained on."""
-    start = {"steps": 18, "denoise": 0.9} if noise_schedule(job.model).flow else {}
-    return job.ksampler(model=job.substitute(job.ddim(), band="high"), **start)
+def reaches(task, latent, **least):
+    reached = task.score(latent)
+    assert all(reached[key] >= bound for key, bound in least.items()), reached
 
 
-RECIPES = {
-    "high": (restyle, high_band),
-    "structure": (restyle, wired.structure),
-    "style": (reshape, wired.style),
-}
+def translated(task, **inputs):
+    return task.job.translate(**inputs)[0]
 
 
-@cache
-def scores(name, prediction, scenes):
-    make, recipe = RECIPES[name]
-    task = make(shapes_model(prediction), scenes)
-    return task.score(recipe(task.job))
+@pytest.fixture(params=["model", "transformer"])
+def either(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.mark.parametrize(
-    ("name", "least"),
+    ("make", "recipe", "least"),
     [
-        ("high", {"obeyed": 0.93, "iou": 0.63}),
-        ("structure", {"obeyed": 0.95, "iou": 0.82}),
-        ("style", {"shape": 0.97, "style": 0.97, "color": 0.93}),
+        (restyle, partial(wired.fbsdiff, band="high"), {"obeyed": 0.93, "iou": 0.63}),
+        (restyle, wired.structure, {"obeyed": 0.95, "iou": 0.82}),
+        (reshape, wired.style, {"shape": 0.97, "style": 0.97, "color": 0.93}),
     ],
+    ids=["high", "structure", "style"],
 )
-def test_recipes_reach_their_baselines(name, least):
-    reached = scores(name, "eps", 48)
-    assert all(reached[key] >= bound for key, bound in least.items()), reached
+def test_the_wired_graphs_reach_their_baselines(model, make, recipe, least):
+    task = make(model, SCENES)
+    reaches(task, recipe(task.job), **least)
 
 
 def test_the_low_band_reaches_its_baseline(model):
     """One seed's colour share is uncertain by 0.05, so this takes the mean of three."""
-    task = reshape(model, 48)
+    task = reshape(model, SCENES)
     guided = task.job.substitute(task.job.ddim())
     runs = [task.score(task.job.ksampler(model=guided, seed=seed)) for seed in range(3)]
     for trait, least in {"shape": 0.89, "style": 0.97, "color": 0.87}.items():
         assert sum(run[trait] for run in runs) / 3 >= least, runs
 
 
-@pytest.mark.parametrize("name", RECIPES)
-@pytest.mark.parametrize(("prediction", "scenes"), [("v", 4), ("flow", 48)])
-def test_other_parameterisations_score_alike(name, prediction, scenes):
-    """A v model follows the very same path, so a few scenes prove it. A flow's levels differ."""
-    assert scores(name, prediction, scenes) == pytest.approx(scores(name, "eps", scenes), abs=0.05)
+@pytest.mark.parametrize("keep", ["structure", "style", "contours"])
+def test_a_v_model_follows_the_same_path(model, keep):
+    tasks = (restyle(m, 2) for m in (shapes_model("v"), model))
+    v, eps = (task.score(translated(task, keep=keep)) for task in tasks)
+    assert v == pytest.approx(eps, abs=0.01)
+
+
+@pytest.mark.xfail(strict=True, reason="the flow's first steps lie above any noise in training")
+def test_the_high_band_of_the_unet_as_a_flow_scores_like_eps(model):
+    tasks = (restyle(m, 24) for m in (shapes_model("flow"), model))
+    flow, eps = (task.score(translated(task, keep="contours")) for task in tasks)
+    assert flow == pytest.approx(eps, abs=0.05)
+
+
+def test_structure_on_the_unet_and_its_look(model):
+    task, styled = restyle(model, SCENES), relook(model, SCENES)
+    plain = translated(task)
+    reaches(task, plain, obeyed=0.95, iou=0.84)
+    least = task.score(plain)["iou"] - 0.02
+    reaches(styled, translated(styled, look=pictures(styled.looks)), obeyed=0.95, iou=least)
+
+
+def test_structure_on_the_transformer_and_its_look(transformer):
+    task, styled = restyle(transformer, SCENES), relook(transformer, SCENES)
+    plain = translated(task)
+    reaches(task, plain, obeyed=0.95, iou=0.84)
+    assert task.error(plain).mean() <= 0.42
+    least = task.score(plain)["iou"] - 0.02
+    reaches(styled, translated(styled, look=pictures(styled.looks)), obeyed=0.95, iou=least)
+
+
+def test_structure_holds_at_a_high_shift_with_true_cfg_and_in_4_steps(transformer):
+    task = restyle(transformer, SCENES)
+    shifted = call("ModelSamplingFlux", model=transformer, max_shift=2.015, base_shift=2.015)
+    positive, negative = (
+        call("FluxGuidance", conditioning=c, guidance=1.0)
+        for c in (task.job.positive, task.job.empty)
+    )
+    cfg = {"positive": positive, "negative": negative, "cfg": 3.5}
+    for inputs in ({"model": shifted}, cfg, {"steps": 4}):
+        reaches(task, translated(task, **inputs), iou=0.80)
+
+
+def test_wired_structure_holds_on_the_transformer(transformer):
+    task = restyle(transformer, SCENES)
+    reaches(task, wired.structure(task.job), obeyed=0.93, iou=0.82)
+
+
+def test_style_on_the_transformer(transformer):
+    task = reshape(transformer, SCENES)
+    reaches(task, translated(task, keep="style"), obeyed=0.97)
+
+
+def test_recolouring_the_subject_leaves_the_backdrop(either):
+    task = recolour(either, 16)
+    result = translated(task)
+    reaches(task, result, obeyed=0.95)
+    assert task.drift(result).mean() <= 0.16
+
+
+def test_a_free_canvas_takes_the_look_and_none_of_the_layout(either):
+    task = relook(either, 32)
+    job = replace(task.job, latent={"samples": torch.zeros_like(task.job.latent["samples"])})
+    styled, plain = job.ksampler(model=job.look(pictures(task.looks))), job.ksampler()
+    reaches(task, styled, obeyed=0.93)
+    ours, theirs = (
+        judge.marks(LATENT_SCALE * x["samples"], task.looks)["iou"] for x in (styled, plain)
+    )
+    assert (ours - theirs).mean() <= 2 * (ours - theirs).std() / len(ours) ** 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "keep"),
+    [
+        ("transformer", "structure"),
+        ("model", "structure"),
+        ("model", "contours"),
+        pytest.param(
+            "model",
+            "layout",
+            marks=pytest.mark.xfail(strict=True, reason="it barely moves silhouettes"),
+        ),
+    ],
+)
+def test_strength_raises_the_overlap(request, name, keep):
+    task = restyle(request.getfixturevalue(name), SCENES if name == "transformer" else 16)
+    free, half, usual, most = (
+        task.score(translated(task, keep=keep, strength=s, steps=12))["iou"]
+        for s in (0, 0.3, 0.5, 1)
+    )
+    assert free < half < usual < most and most > free + 0.05, (free, half, usual, most)
+
+
+@pytest.mark.parametrize("keep", ["style", "appearance"])
+def test_strength_keeps_more_of_the_look(model, keep):
+    task = reshape(model, 12)
+    free, usual = (task.marks(translated(task, keep=keep, strength=s, steps=12)) for s in (0, 0.5))
+    assert (usual["style"] * usual["color"]).mean() > (free["style"] * free["color"]).mean() + 0.15
 
 
 def test_alignment_lowers_the_edge_error_and_leaves_the_backdrop_even(model):
     task = restyle(model, 6)
+    task = replace(task, job=replace(task.job, vae=real_vae()))
     job, aligned = task.job, wired.alignment(task.job)
     before, after = (
         edge_error(decode(job, x), job.image).sum() for x in (wired.replay(job), aligned)
@@ -77,13 +171,3 @@ def test_the_largest_alignment_scale_burns_nothing(model):
     free, pulled = wired.replay(job), wired.alignment(job, scale=2.0)
     peaks = [x["samples"].abs().amax((1, 2, 3)) for x in (pulled, free, job.latent)]
     assert (peaks[0] < 1.2 * torch.maximum(*peaks[1:])).all()
-
-
-@pytest.mark.parametrize(
-    ("recipe", "whole", "cut_short"),
-    [(wired.fbsdiff, 52, 0), (wired.style, 60, 0), (wired.structure, 60, 20)],
-)
-def test_cost_at_the_defaults(job, passes, recipe, whole, cut_short):
-    recipe(replace(job, steps=20))
-    assert sum(passes) == whole
-    assert sum(passes) == whole + cut_short

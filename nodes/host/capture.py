@@ -20,7 +20,7 @@ class Capture:
         self._kept: dict[int, dict[Any, Tensor]] = {}
 
     def patch(self, model: Model) -> Model:
-        return wrapped(model, WrappersMP.APPLY_MODEL, self._apply_model)
+        return wrapped(model, WrappersMP.APPLY_MODEL, self._apply_model) if self._blocks else model
 
     def take(self) -> dict[int, Tensor]:
         """The features since the last call, on the CPU, averaged over combined prompts."""

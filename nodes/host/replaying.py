@@ -50,7 +50,7 @@ class Replay:
         protected = source = upload(trajectory.source, run.device)
         _as_when_read(model.inner_model, run, source, extra_args["seed"])
         if not self._continues(run, x, levels[0]):
-            x = upload(trajectory.at(levels[0]), run.device).clone()
+            x = x.float().copy_(trajectory.at(levels[0]))  # in place, or latent edits see a copy
             protected = getattr(model, "latent_image", source)
         for step, (sigma, sigma_next) in enumerate(pairwise(levels)):
             sigma_in = torch.full((len(x),), sigma, device=run.device)

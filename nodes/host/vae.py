@@ -98,7 +98,9 @@ def _private_copy(module: nn.Module, device: torch.device) -> Any:
     )
     if isinstance(twin, nn.Conv2d):
         return FrozenConvolution(twin)
-    return Recomputed(twin) if isinstance(twin, RECOMPUTED) else twin
+    if isinstance(twin, RECOMPUTED):
+        return Recomputed(twin, stops_early=not isinstance(twin, autoencoder.AttnBlock))
+    return twin
 
 
 def _copies(tensors: Mapping[str, Tensor | None], device: torch.device) -> dict[str, Tensor | None]:

@@ -4,12 +4,11 @@ import asyncio
 from functools import cache
 from typing import Any
 
-from .inprocess import NODES, defaults
+from .inprocess import NEWER_HOST, NODES, defaults
 
 # isort: split
 import execution
 import server
-from comfy.cli_args import args
 
 _values: dict[str, Any] = {}
 
@@ -39,8 +38,7 @@ class Executor:
     def __init__(self) -> None:
         NODES["Given"] = _Given
         # As main.py does by default: newer hosts drop whatever the current prompt has not touched.
-        newer = isinstance(args.cache_ram, list)
-        kind = execution.CacheType.RAM_PRESSURE if newer else execution.CacheType.CLASSIC
+        kind = execution.CacheType.RAM_PRESSURE if NEWER_HOST else execution.CacheType.CLASSIC
         options = {"lru": 0, "ram": 2, "ram_inactive": 128}
         self.host = execution.PromptExecutor(_server(), cache_type=kind, cache_args=options)
 

@@ -56,6 +56,7 @@ def _load_pack() -> list[Any]:
 
 
 NODES: dict[str, Any] = _start_host().NODE_CLASS_MAPPINGS
+NEWER_HOST = isinstance(sys.modules["comfy.cli_args"].args.cache_ram, list)  # than 0.3.75
 _started = time.perf_counter()
 OURS = {node.GET_SCHEMA().node_id: node for node in _load_pack()}
 IMPORT_SECONDS = time.perf_counter() - _started
