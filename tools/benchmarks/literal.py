@@ -17,9 +17,11 @@ from comfy.ldm.modules.attention import attention_pytorch
 from frequency_guided_diffusion.frequency.alignment import edge_mask, grey
 from frequency_guided_diffusion.frequency.bands import Band, substitute
 from frequency_guided_diffusion.frequency.colour import adain
-from frequency_guided_diffusion.nodes.host.unet import default_blocks, hooked
+from frequency_guided_diffusion.nodes.host.capture import model_sites
+from frequency_guided_diffusion.nodes.host.sites import hooked
 
 CLEAN = -1  # the timestep after the last
+FBSDIFF_STEPS, FBSDIFF_GUIDED, INVERSION_STEPS, FGD_STEPS = 50, 28, 1000, 64
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,19 @@ def invert(diffusion: Diffusion, source: Tensor, steps: int) -> dict[int, Tensor
     return diffusion.ddim(source, sorted({0, *timesteps(steps)[:-1]}))
 
 
+def reconstruct(diffusion: Diffusion, source: Tensor) -> dict[int, Tensor]:
+    """FBSDiff's guide: a long inversion, sampled back for as far as it guides."""
+    noise = invert(diffusion, source, INVERSION_STEPS)[999]
+    return diffusion.ddim(noise, timesteps(FBSDIFF_STEPS)[:FBSDIFF_GUIDED])
+
+
 def fbsdiff(diffusion: Diffusion, guide: dict[int, Tensor], band: Band) -> Tensor:
     """FBSDiff's sampling. The paper guides by a reconstruction, FBSDiff++ by the inversion."""
     x = torch.randn(guide[999].shape, generator=torch.manual_seed(0)).to(guide[999])
-    for step, (t, t_next) in enumerate(pairwise(timesteps(50))):
-        x = diffusion.ddim_step(substitute(x, guide[t], band) if step < 28 else x, t, t_next, 7.5)
+    for step, (t, t_next) in enumerate(pairwise(timesteps(FBSDIFF_STEPS))):
+        if step < FBSDIFF_GUIDED:
+            x = substitute(x, guide[t], band)
+        x = diffusion.ddim_step(x, t, t_next, 7.5)
     return x
 
 
@@ -76,7 +86,7 @@ def fgd_style(diffusion: Diffusion, source: Tensor) -> Tensor:
 
     The source prompt is empty here, so its CFG has no effect and is left out of the run.
     """
-    times, generator = timesteps(100)[-65:], torch.manual_seed(0)
+    times, generator = timesteps(100)[-FGD_STEPS - 1 :], torch.manual_seed(0)
     noised = {}
     for t in times:
         signal, spread = diffusion.scales(t)
@@ -98,12 +108,13 @@ def fgd_structure_step(job: Job, x: Tensor, t: int = 500) -> Tensor:
     """One step of Eqs. 11-14 with its inversion. The gradient passes through decoder and UNet."""
     diffusion, unet = of_job(job), job.model.model.diffusion_model
     comfy.model_management.load_models_gpu([job.model, job.vae.patcher], force_full_load=True)
-    block, kept = default_blocks(job.model)[-1:], dict[int, Tensor]()
+    block, kept = model_sites(job.model).default[-1:], dict[int, Tensor]()
     target = grey(job.image).to(x.device)
-    with torch.no_grad(), hooked(unet, block, kept.setdefault):
+    with torch.no_grad(), hooked(unet, block, x.shape, kept.setdefault):
         residual = x - diffusion.mean(x, diffusion.predict(x, t, 3.5), t, t - 10, 1)
     x, high = x.clone().requires_grad_(), Band("fft", 16, above=3)
-    with torch.enable_grad(), hooked(unet, block, lambda b, h: substitute(h, kept[b], high).to(h)):
+    injected = hooked(unet, block, x.shape, lambda b, h: substitute(h, kept[b], high).to(h))
+    with torch.enable_grad(), injected:
         noise = diffusion.predict(x, t, 15)
         latent = job.model.model.process_latent_out(diffusion.clean(x, noise, t))
         decoded = job.vae.first_stage_model.decode(latent.to(job.vae.vae_dtype))

@@ -10,8 +10,9 @@ from torch import Tensor
 from ..host.inprocess import call
 from ..host.wired import Job, Latent
 from ..shapes import judge
-from ..shapes.tasks import Task
-from ..shapes.world import LATENT_SCALE, random_scene, render, silhouette
+from ..shapes.tasks import Task, pictures
+from ..shapes.vae import ThriftyVAE, real_vae
+from ..shapes.world import LATENT_SCALE, random_scene, silhouette
 
 # isort: split
 from frequency_guided_diffusion.frequency.alignment import edge_mask, grey
@@ -27,13 +28,15 @@ def photographs(side: int) -> Tensor:
 
 
 def decode(job: Job, latent: Latent) -> Tensor:
-    return call("VAEDecode", vae=job.vae, samples=latent).float().cpu()
+    """Through the real VAE, also where the job's own gives only previews."""
+    vae = real_vae() if isinstance(job.vae, ThriftyVAE) else job.vae
+    return call("VAEDecode", vae=vae, samples=latent).float().cpu()
 
 
-def edge_error(pictures: Tensor, source: Tensor) -> Tensor:
+def edge_error(results: Tensor, source: Tensor) -> Tensor:
     """FGD Eq. 11, for each picture."""
     target = grey(source)
-    return (edge_mask(target, 20) * (grey(pictures) - target)).square().sum((1, 2))
+    return (edge_mask(target, 20) * (grey(results) - target)).square().sum((1, 2))
 
 
 def backdrop_error(task: Task, latent: Latent) -> tuple[Tensor, Tensor]:
@@ -41,7 +44,7 @@ def backdrop_error(task: Task, latent: Latent) -> tuple[Tensor, Tensor]:
 
     Returns the whole error, and the cloudiness that is left once an even tint is taken out.
     """
-    answers = torch.from_numpy(np.stack([render(scene) for scene in task.wanted]))
+    answers = pictures(task.wanted)
     shapes = judge.read(latent["samples"].cpu() * LATENT_SCALE)["mask"] > 0
     for scenes in (task.wanted, [random_scene(scene.seed) for scene in task.wanted]):
         shapes |= torch.from_numpy(np.stack([silhouette(scene) for scene in scenes]))
@@ -56,8 +59,3 @@ def likeness(result: Latent, source: Latent) -> Tensor:
     pair = (x["samples"] - x["samples"].mean((2, 3), keepdim=True) for x in (result, source))
     first, second = (x.flatten(1) for x in pair)
     return F.cosine_similarity(first, second)
-
-
-def psnr(result: Tensor, source: Tensor) -> Tensor:
-    """In dB for each item, against a range of 2."""
-    return 10 * (4 / (result - source).square().flatten(1).mean(1)).log10()

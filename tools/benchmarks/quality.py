@@ -1,33 +1,90 @@
-"""The quality benchmark: on the shapes model, or on your own checkpoint and pictures."""
+"""The quality benchmark: on the shapes models, or on your own model and pictures."""
 
 import argparse
+import math
 from pathlib import Path
 
 import torch
 
 from ..paths import OUTPUT
-from .ablation import ablation, decoded, strength
-from .pictures import own_pictures
-from .shortcuts import cifar, decoder, published
+from .loading import CLIP_TYPES, load_checkpoint, load_parts, shifted
+from .scores import own
+from .scores.blocks import sweep
+from .scores.keeps import recolour, reshape, strength
+from .scores.look import look
+from .scores.published import published
+from .scores.restyle import restyle
 
-PARTS = {part.__name__: part for part in (ablation, decoded, strength, published, cifar, decoder)}
+# isort: split
+from frequency_guided_diffusion.nodes.host.model import native_area
+
+PARTS = {part.__name__: part for part in (restyle, recolour, reshape, look, strength, published)}
+
+
+def existing(text: str) -> Path:
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text)
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m tools quality", description=__doc__)
+    add = parser.add_argument_group("the shapes models").add_argument
+    add(
+        "--only", nargs="+", choices=PARTS, default=[*PARTS][:-1], help="default: all but published"
+    )
+    add("--scenes", type=int, default=96, help="strength takes half, and published a sixth")
+    add = parser.add_argument_group("your own model").add_argument
+    add("--pictures", type=existing, help="a folder of pictures, each with its prompt in a .txt")
+    add("--checkpoint", type=existing, help="one file, or else the next four options")
+    add("--diffusion-model", type=existing)
+    add("--text-encoders", type=existing, nargs="+")
+    add("--clip-type", choices=CLIP_TYPES, metavar="TYPE", help="the CLIP loader's type, as flux")
+    add("--vae", type=existing)
+    add("--steps", type=int, default=20)
+    add("--cfg", type=float, default=7.5, help="1 for Flux and turbo models")
+    add("--shift", type=float, help="of a flow model's schedule; default: the model's own")
+    add("--size", type=int, help="the side of the pictures; default: the model's own")
+    add(
+        "--blocks", nargs="*", metavar="A-B", help="sweep these injected blocks, or the whole depth"
+    )
+    o = parser.parse_args()
+    parts = o.diffusion_model, o.text_encoders, o.clip_type, o.vae
+    if any(parts) and (o.checkpoint or not all(parts)):
+        parser.error(
+            "give --checkpoint, or --diffusion-model, --text-encoders, --clip-type and --vae"
+        )
+    if bool(o.checkpoint or any(parts)) != bool(o.pictures):
+        parser.error("your own model and --pictures go together")
+    if o.blocks is not None and not o.pictures:
+        parser.error("--blocks needs your own model and --pictures")
+    if o.scenes < 2:
+        parser.error("a standard error needs --scenes of 2 or more")
+    return o
+
+
+def own_model(o: argparse.Namespace) -> None:
+    prompts = own.read_prompts(o.pictures)
+    model, clip, vae = (
+        load_checkpoint(o.checkpoint)
+        if o.checkpoint
+        else load_parts(o.diffusion_model, o.text_encoders, o.clip_type, o.vae)
+    )
+    model = shifted(model, o.shift) if o.shift else model
+    recipes = own.METHODS if o.blocks is None else sweep(model, o.blocks)
+    side = o.size or math.isqrt(native_area(model))
+    jobs = list(own.make_jobs((model, clip, vae), prompts, side, o.steps, o.cfg))
+    name, shift = (o.checkpoint or o.diffusion_model).name, f", shift {o.shift}" if o.shift else ""
+    title = f"{name}, {len(jobs)} pictures at {side}x{side}, {o.steps} steps, cfg {o.cfg}{shift}"
+    own.compare(title, jobs, recipes, "contact-sheet.png" if o.blocks is None else "blocks.png")
 
 
 @torch.inference_mode()
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m tools quality", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
-    parser.add_argument("--scenes", type=int, default=96)
-    parser.add_argument("--checkpoint", type=Path, help="your own; needs --pictures")
-    parser.add_argument("--pictures", type=Path, help="a folder of pictures and .txt prompts")
-    parser.add_argument("--size", type=int, default=512, help="side to which pictures are fitted")
-    parser.add_argument("--cfg", type=float, default=7.5)
-    options = parser.parse_args()
-    if bool(options.checkpoint) != bool(options.pictures):
-        parser.error("--checkpoint and --pictures go together")
+    options = parse()
     OUTPUT.mkdir(exist_ok=True)
-    if options.checkpoint:
-        own_pictures(options.checkpoint, options.pictures, options.size, options.cfg)
+    if options.pictures:
+        own_model(options)
     else:
         for name in options.only:
             PARTS[name](options.scenes)
