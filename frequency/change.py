@@ -12,7 +12,7 @@ Tidy = Callable[[Tensor, Tensor, bool], Tensor]
 """A change, the source less its prediction, and whether the step is the last, to a change."""
 
 DRIFT_CHANGE, DRIFT_SHARE = 0.25, 0.5  # faint is below this size, and this share of the largest
-GHOST_CHANGE = 0.7
+GHOST_CHANGE = 0.5
 
 
 def tidied(change: Tensor, residual: Tensor, last: bool, new_subject: bool = False) -> Tensor:

@@ -190,7 +190,7 @@ def test_fgd_alignment_moves_along_the_papers_gradient(job, edges):
 
 def test_the_flow_replay_is_the_hosts_ancestral_sampler(flux, model):
     """On x / signal at sigma = ratio, with the noises that take it along the source."""
-    trajectory, sampler, sigmas = flux.ddpm(denoise=0.9)
+    trajectory, sampler, sigmas = flux.ddpm(denoise=0.8)
     ratios, source = sigmas / (1 - sigmas), trajectory.source
     path = [source + ratio * noise for ratio, noise in zip(ratios, trajectory.noises, strict=False)]
 

@@ -37,10 +37,10 @@ from .replay import replay_sampler
 from .request import BANDS, STYLE, Request
 
 BAND_RATIO, HELD_BAND_RATIO = 1.3, 0.35  # where FBSDiff lets go, at strengths 0.5 and 1
-STYLE_BAND_RATIO = 1.15
-FLANK_RATIO = 0.6  # later, the extra blocks of a high strength blur the picture
+STYLE_BAND_RATIO, FLOW_STYLE_BAND_RATIO = 1.15, 4.0
+INJECTION_RATIO = 0.6  # later, a transformer's blocks or a UNet's extra ones leave ghosts
 MOST_SKIPPED = 0.4  # of style's steps, at strength 1
-EDGE_RADIUS, EDGE_SCALE = 40.0, 1.0  # finer edges than the paper's, pulled harder
+EDGE_RADIUS, EDGE_SCALE = 40.0, 0.6  # finer edges than the paper's, pulled harder
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Translation:
         model, trajectory = reader.model, self._record(memo, reader, latent, ()).trajectory
         flow = self.schedule.flow
         if self.blend:
-            band_window = Until(STYLE_BAND_RATIO)
+            band_window = Until(FLOW_STYLE_BAND_RATIO if flow else STYLE_BAND_RATIO)
             style = Style(trajectory, Extent(self.blend), band_window, colour_share=float(not flow))
             model = style.patch(model)
         if self.blend and flow:
@@ -162,10 +162,10 @@ class Translation:
     def _injection(self, memo: Memo, reader: Reader, latent: Tensor, extent: Extent) -> Injection:
         """A transformer is read under the injection, so there a new strength reads again."""
         sites = model_sites(reader.model)
-        blocks = dict.fromkeys(sites.default, extent)
+        early = replace(extent, window=Until(self._within_run(INJECTION_RATIO)))
+        blocks = dict.fromkeys(sites.default, early if sites.patch else extent)
         if self.hold:
-            early = replace(extent, strength=self.hold, window=Until(self._within_run(FLANK_RATIO)))
-            blocks |= dict.fromkeys(sites.flanks, early)
+            blocks |= dict.fromkeys(sites.flanks, replace(early, strength=self.hold))
         every = *sites.default, *sites.flanks
         if sites.patch and not self.blend:
             return Injection(self._record(memo, reader, latent, ()), {}, INJECTION_RADIUS)
