@@ -52,7 +52,7 @@ class ConvInjectionPatch(io.ComfyNode):
                     "radius",
                     INJECTION_RADIUS,
                     11.0,
-                    "Frequencies above this are injected, on a 16x16 feature map. Higher is freer.",
+                    "Frequencies above this are injected. Higher is freer.",
                 ),
                 advanced(
                     io.String.Input(

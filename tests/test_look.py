@@ -100,7 +100,12 @@ def test_two_regions_take_two_looks(job):
     left, seen = box(0, 128, 0, 128, (128, 256)), []
     model = job.look(blue, model=job.look(red, mask=left), mask=1 - left)
     canvas = torch.zeros(1, 4, 16, 32)
-    inputs = Prompt(conditioning(["star"]), job.empty), euler(), schedule(job, steps=12).tolist(), canvas
+    inputs = (
+        Prompt(conditioning(["star"]), job.empty),
+        euler(),
+        schedule(job, steps=12).tolist(),
+        canvas,
+    )
     sample(model, *inputs, randn(*canvas.shape), on_step=seen.append)
     for half, look in zip(seen[-2].split(16, dim=3), (red, blue), strict=True):
         assert (

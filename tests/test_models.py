@@ -50,7 +50,9 @@ def test_structure_injects_and_returns_an_unchanged_source(name, monkeypatch):
     assert distance(injected, job.translate(seed=0, source=job.empty + job.empty)[0]) > 1e-3
 
 
-def test_an_unknown_transformer_is_refused_by_name_or_takes_the_weaker_route(executor, remarks, monkeypatch):
+def test_an_unknown_transformer_is_refused_by_name_or_takes_the_weaker_route(
+    executor, remarks, monkeypatch
+):
     monkeypatch.setattr(translation, "EDGE_SCALE", 0.0)  # which leaves the high band
     job = zoo.job_for(zoo.UNKNOWN)
     with pytest.raises(ValueError, match=r"model is AuraFlow.*Band Substitute"):

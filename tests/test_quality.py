@@ -132,11 +132,7 @@ def test_a_free_canvas_takes_the_look_and_none_of_the_layout(either):
         ("transformer", "structure"),
         ("model", "structure"),
         ("model", "contours"),
-        pytest.param(
-            "model",
-            "layout",
-            marks=pytest.mark.xfail(strict=True, reason="it barely moves silhouettes"),
-        ),
+        ("model", "layout"),
     ],
 )
 def test_strength_raises_the_overlap(request, name, keep):

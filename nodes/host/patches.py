@@ -166,7 +166,7 @@ def _during_runs(
 def _wrapping(options: Options, point: str, wrapper: Wrapper) -> Iterator[None]:
     """Left in place, it would tie the MODEL into a cycle, and the host could not unload it."""
     wrappers = options["transformer_options"]["wrappers"].setdefault(point, {}).setdefault(KEY, [])
-    wrappers.append(wrapper)
+    wrappers.insert(0, wrapper)  # outermost, so that edits apply in the order of their nodes
     try:
         yield
     finally:

@@ -18,8 +18,6 @@ from .extent import Extent
 from .memo import Memo
 from .read import encoded
 
-LOOK_RATIO = 0.3  # of noise to signal, down to which the look is guided
-
 
 @dataclass(frozen=True)
 class LookGuide:

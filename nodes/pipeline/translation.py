@@ -30,7 +30,7 @@ from .canvas import Canvas, working_area
 from .extent import Extent, Until
 from .guides import Alignment, Injection, Style, Substitution
 from .levels import spaced, trimmed
-from .looks import LOOK_RATIO, LookGuide, look_of
+from .looks import LookGuide, look_of
 from .memo import Memo
 from .read import TRACE_STEPS, Reader, check_captured, check_size, encoded, noised
 from .replay import replay_sampler
@@ -39,6 +39,7 @@ from .request import BANDS, STYLE, Request
 BAND_RATIO, HELD_BAND_RATIO = 1.3, 0.35  # where FBSDiff lets go, at strengths 0.5 and 1
 STYLE_BAND_RATIO, FLOW_STYLE_BAND_RATIO = 1.15, 4.0
 INJECTION_RATIO = 0.6  # later, a transformer's blocks or a UNet's extra ones leave ghosts
+LOOK_RATIO, FLOW_LOOK_RATIO = 0.3, 0.75  # later, a look moves a flow model's outlines
 MOST_SKIPPED = 0.4  # of style's steps, at strength 1
 EDGE_RADIUS, EDGE_SCALE = 40.0, 0.6  # finer edges than the paper's, pulled harder
 
@@ -202,8 +203,9 @@ class Translation:
         if r.look is None or not r.look_strength:
             return model
         look = look_of(memo, r.model, r.vae, r.look, None, self.area)
-        window = Until(self._within_run(LOOK_RATIO))
-        return LookGuide(look, Extent(r.look_strength, window, spares_last=True)).patch(model)
+        window = Until(self._within_run(FLOW_LOOK_RATIO if self.schedule.flow else LOOK_RATIO))
+        extent = Extent(r.look_strength, window, spares_last=True)
+        return LookGuide(look, extent).patch(model)
 
     def _within_run(self, ratio: float) -> float:
         """A light pass may start below a window's end. Its first half is then guided."""
