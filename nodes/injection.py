@@ -83,17 +83,12 @@ class ConvInjectionPatch(io.ComfyNode):
         check_injectable(model, trajectory.source.shape)
         check_model(trajectory, model)
         sites, sigmas = model_sites(model), _schedule(model, trajectory)
-        chosen, extent = (
-            _parse_blocks(blocks, sites),
-            replace(extent, spares_last=bool(sites.patch)),
-        )
+        chosen = _parse_blocks(blocks, sites)
+        extent = replace(extent, spares_last=bool(sites.patch))
         if not any(extent.weights(model, sigmas)):
             raise ValueError(extent.missed(sigmas))
-        reader = Reader(
-            model,
-            Prompt(conditioning, conditioning),
-            Progress(model, len(sigmas) - (not sites.patch)),
-        )
+        passes = len(sigmas) if sites.patch else len(sigmas) - 1
+        reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, passes))
         with remembering() as memo:
             key = features_key(trajectory, conditioning, chosen)
             reference = memo.get(model, key, partial(_capture, reader, trajectory, chosen, sigmas))

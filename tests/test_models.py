@@ -8,7 +8,7 @@ import torch
 from frequency_guided_diffusion.frequency.bands import FBSDIFF_BANDS
 from frequency_guided_diffusion.nodes.host.capture import model_sites
 from frequency_guided_diffusion.nodes.host.model import latent_factor
-from frequency_guided_diffusion.nodes.pipeline import translation
+from frequency_guided_diffusion.nodes.pipeline import recipes
 from frequency_guided_diffusion.nodes.pipeline.canvas import Canvas, working_area
 from frequency_guided_diffusion.nodes.pipeline.guides import injected_band
 from tests import zoo
@@ -46,14 +46,14 @@ def test_structure_injects_and_returns_an_unchanged_source(name, monkeypatch):
     injected = job.translate()[0]
     guidance = {} if name.startswith("Chroma") else {"positive": unasked(job).positive}
     assert distance(job.translate(**{"positive": job.empty} | guidance)[0], job.latent) < 1e-3
-    monkeypatch.setattr(translation, "INJECTION_RADIUS", 1000.0)
+    monkeypatch.setattr(recipes, "INJECTION_RADIUS", 1000.0)
     assert distance(injected, job.translate(seed=0, source=job.empty + job.empty)[0]) > 1e-3
 
 
 def test_an_unknown_transformer_is_refused_by_name_or_takes_the_weaker_route(
     executor, remarks, monkeypatch
 ):
-    monkeypatch.setattr(translation, "EDGE_SCALE", 0.0)  # which leaves the high band
+    monkeypatch.setattr(recipes, "EDGE_SCALE", 0.0)  # which leaves the high band
     job = zoo.job_for(zoo.UNKNOWN)
     with pytest.raises(ValueError, match=r"model is AuraFlow.*Band Substitute"):
         wired.injection(job)

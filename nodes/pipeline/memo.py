@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves
 
+from ...frequency.limits import MAX_BYTES
 from ...frequency.trajectory import Reference, Trajectory
 from ..host.graph import running_node
 from ..host.model import Model
@@ -20,7 +21,7 @@ from ..host.patches import origin
 
 T = TypeVar("T")
 
-BUDGET = 2 * 2**30  # bytes for each MODEL; the oldest entries make room
+BUDGET = MAX_BYTES  # bytes for each MODEL; the oldest entries make room
 
 
 @dataclass(eq=False)

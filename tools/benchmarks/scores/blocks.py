@@ -13,7 +13,7 @@ from ..recipes import Recipe, translate, unread
 
 # isort: split
 from frequency_guided_diffusion.nodes.host.sites import Sites, find_sites
-from frequency_guided_diffusion.nodes.pipeline import translation
+from frequency_guided_diffusion.nodes.pipeline import recipes
 
 POSITIONS = 8
 
@@ -30,7 +30,7 @@ def sweep(model: Any, ranges: Sequence[str]) -> dict[str, Recipe]:
 
 
 def _translate(job: Job, sites: Sites) -> Latent:
-    with patch.object(translation, "model_sites", return_value=sites):
+    with patch.object(recipes, "model_sites", return_value=sites):
         return translate(unread(job))
 
 
