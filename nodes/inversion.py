@@ -57,8 +57,7 @@ class DDIMInversion(io.ComfyNode):
                     default=TRACE_STEPS,
                     min=1,
                     max=MAX_STEPS,
-                    tooltip="One model evaluation each. 20 second-order steps reconstruct as well "
-                    "as the paper's 1000 Euler steps; 12 guide as well.",
+                    tooltip="One pass of the model each. They need not match the sampler's steps.",
                 ),
                 advanced(
                     io.Combo.Input(
