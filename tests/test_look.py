@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from frequency_guided_diffusion.frequency.look import match_look, measure
+from frequency_guided_diffusion.frequency.look import MOST_GAIN, match_look, measure
 from frequency_guided_diffusion.nodes.host.evaluation import euler, sample
 from frequency_guided_diffusion.nodes.host.prompts import Prompt
 from tests import zoo
@@ -72,6 +72,50 @@ def test_palette_and_texture_are_weighed_apart():
     assert palette.mean() - x.mean() > 1.8 and abs(texture.mean() - x.mean()) < 0.05
     grain = [(z - F.avg_pool2d(z, 3, 1, 1))[..., 2:-2, 2:-2].std() for z in (x, palette, texture)]
     assert grain[1] < 1.3 * grain[0] and grain[2] > 2 * grain[0]
+
+
+def test_a_nearly_flat_prediction_is_not_blown_up():
+    x = randn(1, 4, 32, 32)
+    assert distance(matched(0.01 * x, x).std((2, 3)), 0.01 * MOST_GAIN * x.std((2, 3))) < 0.01
+
+
+def test_what_lies_outside_a_region_has_no_say_in_its_look():
+    x, left = randn(1, 4, 32, 32), box(0, 32, 0, 16, (32, 32))
+    own, beside = (measure(latent, left, 8)[0] for latent in (x, x + 9 * (1 - left)))
+    assert distance(beside.ground, own.ground) < 1e-4
+    assert distance(beside.moments, own.moments) < 1e-4
+
+
+@pytest.mark.parametrize(("end", "guided"), [(0.0, False), (0.1, True)], ids=["whole", "stage"])
+def test_the_last_step_is_left_to_the_model_only_if_it_ends_the_picture(flux, end, guided):
+    model, predicted = flux.look(pictures([BLUE]), end_percent=1.0), []
+    model.set_model_sampler_post_cfg_function(
+        lambda a: predicted.append(a["denoised"]) or a["denoised"]
+    )
+    taken, noise = [], randn(1, 4, 16, 16)
+    prompt = Prompt(flux.positive, flux.empty)
+    sample(model, prompt, euler(), [0.9, 0.6, 0.3, end], 0 * noise, noise, on_step=taken.append)
+    moved = [distance(a, b) > 1e-4 for a, b in zip(taken, predicted, strict=True)]
+    assert moved == [True, True, guided]
+
+
+def test_under_a_noise_mask_the_look_is_matched_within_it(flux):
+    mask, blue = box(0, 128, 64, 128), pictures([BLUE])
+    latent = call("SetLatentNoiseMask", samples=flux.latent, mask=box(0, 16, 8, 16, (16, 16)))
+    plain, told = (
+        flux.ksampler(model=flux.look(blue, mask=m), latent_image=latent, steps=3)
+        for m in (None, mask)
+    )
+    assert distance(plain, told) < 1e-4
+
+
+def test_of_two_looks_the_later_node_has_the_last_word(flux):
+    red, blue = pictures([RED, BLUE]).split(1)
+    taken, noise = [], randn(1, 4, 16, 16)
+    model, prompt = flux.look(blue, model=flux.look(red)), Prompt(flux.positive, flux.empty)
+    sample(model, prompt, euler(), [0.9, 0.6, 0], 0 * noise, noise, on_step=taken.append)
+    wanted = ground({"samples": flux.vae.encode(blue)})
+    assert distance(ground({"samples": taken[0] / LATENT_SCALE}), wanted) < 0.1
 
 
 def test_one_reference_for_all_or_one_each_at_any_size(both):

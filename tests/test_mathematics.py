@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 from frequency_guided_diffusion.frequency.alignment import align, edge_mask, grey, step_share
 from frequency_guided_diffusion.frequency.bands import Band, substitute
+from frequency_guided_diffusion.frequency.change import tidied
 from frequency_guided_diffusion.frequency.colour import adain, match_covariance
 from frequency_guided_diffusion.frequency.inversion import ddim_invert, logarithmic_sigmas
 from frequency_guided_diffusion.frequency.lean_backward import largest_tile, tiled
@@ -121,6 +122,17 @@ def test_independent_noise_keeps_unit_variance_at_any_level(rng):
     sigma = rng.uniform(0.1, 14)
     assert trajectory.at(sigma).std().item() == pytest.approx(sigma, rel=0.03)
     assert torch.equal(trajectory.at(2.0), 2 * noises[1])
+
+
+@pytest.mark.parametrize(
+    ("last", "new_subject", "left"), [(False, False, 1), (False, True, 0), (True, False, 0)]
+)
+def test_the_ghost_goes_where_the_picture_moved(last, new_subject, left):
+    change, residual = torch.zeros(1, 4, 8, 16), randn(1, 4, 8, 16)
+    change[..., 8:] = 3
+    ghost = residual + tidied(change, residual, last, new_subject) - change
+    assert distance(ghost[..., :6], residual[..., :6]) < 1e-5
+    assert (ghost - left * residual)[..., 8:].abs().max() < 1e-3
 
 
 def test_any_window_within_a_schedule_holds_a_step(rng):

@@ -6,11 +6,23 @@ import pytest
 import torch
 
 from frequency_guided_diffusion.frequency.masks import on_latent
-from tests.helpers import assert_acts, distance, each_guide, randn, same, with_image, with_latent
+from tests.helpers import (
+    assert_acts,
+    distance,
+    each_guide,
+    randn,
+    same,
+    select,
+    with_image,
+    with_latent,
+)
 from tools.host import wired
 from tools.host.inprocess import BASE, call
 from tools.shapes.tasks import restyle
 from tools.sheet import to_picture
+
+# isort: split
+import comfy.sample
 
 
 def right_half(height=128, width=128):
@@ -123,6 +135,40 @@ def test_replay_is_exact_under_a_soft_noise_mask(job, differential):
     model = call("DifferentialDiffusion", model=job.model) if differential else job.model
     unchanged = replace(job, model=model, latent=latent, positive=job.empty, cfg=1.0)
     assert distance(wired.replay(unchanged), job.latent) < 1e-4
+
+
+def test_under_differential_diffusion_a_replay_frees_grey_paint_late_but_wholly(flux):
+    """Paint of 0.4 is off for the first of these two steps, and on for the second."""
+    _, sampler, sigmas = flux.ddpm(sigmas=torch.tensor([0.9, 0.3, 0.0]))
+    latent = call("SetLatentNoiseMask", samples=flux.latent, mask=torch.full((1, 16, 16), 0.4))
+    model = call("DifferentialDiffusion", model=flux.model)
+    late = flux.custom(sampler, sigmas, model=model, latent_image=latent)
+    assert distance(late, flux.custom(sampler, sigmas[1:])) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["band", "style"])
+def test_a_latent_guide_edits_only_within_the_noise_mask(flux, kind):
+    def first_state(strength):
+        """What the sampler holds at its first step, before the host covers the protected area."""
+        seen, model, sampler = [], flux.model, select("euler")
+        if kind == "band":
+            model = flux.substitute(trajectory, strength=strength)
+        else:
+            inputs = {"trajectory": trajectory, "sampler": sampler, "strength": strength}
+            sampler = call("LowFreqAdaINSampler", **inputs)
+        prompts, source = (flux.positive, flux.empty), flux.latent["samples"]
+        comfy.sample.sample_custom(
+            *(model, randn(*source.shape), 1.0, sampler, torch.tensor([0.9, 0]), *prompts, source),
+            noise_mask=right_half(16, 16),
+            callback=lambda step, denoised, x, steps: seen.append(x.clone()),
+            disable_pbar=True,
+        )
+        return seen[0]
+
+    trajectory = flux.ddpm(steps=2)[0]
+    guided, free = first_state(1.0), first_state(0.0)
+    assert torch.equal(guided[..., :8], free[..., :8])
+    assert distance(guided[..., 8:], free[..., 8:]) > 0.05
 
 
 @each_guide

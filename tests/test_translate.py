@@ -140,6 +140,16 @@ def test_given_sigmas_are_the_levels_and_a_noisy_end_gets_one_more(flux):
     assert visited([1, 0.967, 0.908, 0.767, 0], "structure") == [0.967, 0.908, 0.767, 0.412]
 
 
+@pytest.mark.parametrize(("keep", "ratio"), [("structure", 6.5), ("style", 20.0)])
+def test_a_flow_starts_higher_for_a_new_subject(flux, keep, ratio):
+    seen, model = [], flux.model.clone()
+    model.set_model_sampler_post_cfg_function(
+        lambda a: seen.append(a["sigma"].item()) or a["denoised"]
+    )
+    flux.translate(model=model, keep=keep, steps=2)
+    assert max(seen) == pytest.approx(ratio / (1 + ratio), abs=2e-3)
+
+
 @pytest.mark.parametrize("keep", ["structure", "contours"])
 def test_same_noise_makes_equal_frames_equal(flux, keep):
     frames = flux.image.repeat(2, 1, 1, 1)
