@@ -1,5 +1,6 @@
 """A source is read once: on a real server under each cache mode, and in this process."""
 
+import copy
 import gc
 import time
 import weakref
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
 from frequency_guided_diffusion.nodes.pipeline import memo
 from tests.helpers import KEEPS, box, distance, same
@@ -117,6 +119,29 @@ def test_readings_stay_within_their_budget(job, executor, monkeypatch):
     monkeypatch.setattr(memo, "BUDGET", 2**20)
     executor.run("FrequencyTranslate", **job.translating() | {"seed": (0, 1, 2, 3)})
     assert 2**19 < memo._size(memo._entries[job.model]) <= 2**20
+
+
+def test_the_oldest_reading_makes_room(model, monkeypatch):
+    monkeypatch.setattr(memo, "BUDGET", 2 * 400)
+    node, made = memo.Memo(), []
+    for key in "abcbca":
+        node.get(model, key, lambda key=key: made.append(key) or torch.zeros(100))
+    assert "".join(made) == "abca"
+
+
+def test_another_vae_encodes_the_picture_again(flux):
+    flux, other = replace(flux, steps=2), copy.copy(flux.vae)
+    other.encode = lambda pictures, encode=flux.vae.encode: encode(pictures).flip(-1)
+    fresh = flux.translate(model=flux.model.clone(), vae=other, keep="style")[0]
+    flux.translate(keep="style")
+    assert same(flux.translate(vae=other, keep="style")[0], fresh)
+
+
+def test_wired_injection_reads_again_for_another_description(job, passes):
+    trajectory = job.ddpm()[0]
+    passes.clear()
+    job.inject(trajectory, conditioning=conditioning(["sketch"]))
+    assert sum(passes) == job.steps
 
 
 def test_a_reading_goes_with_its_model(job):

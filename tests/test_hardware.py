@@ -116,6 +116,20 @@ def test_the_exact_decoder_reserves_its_memory(job, monkeypatch):
     assert exact - plain == pytest.approx(exact_decoder_bytes(job.vae, (1, 4, 16, 16)), rel=1e-6)
 
 
+def test_injection_reserves_one_level_of_features(job, monkeypatch):
+    job, asked, load = replace(job, steps=2), [], comfy.model_management.load_models_gpu
+    models, sizes = (job.model, job.inject(job.ddpm()[0], blocks="3")), []
+    monkeypatch.setattr(
+        comfy.model_management, "load_models_gpu", lambda m, **k: (asked.append(k), load(m, **k))
+    )
+    block = job.model.model.diffusion_model.output_blocks[3][0]
+    with block.register_forward_hook(lambda _, __, features: sizes.append(features[0].nbytes)):
+        for model in models:
+            job.ksampler(model=model)
+    plain, injected = (request["minimum_memory_required"] for request in asked)
+    assert injected - plain == pytest.approx(sizes[0], rel=1e-3)
+
+
 def test_the_exact_decoder_leaves_no_cycle_and_ignores_split_attention(job, monkeypatch):
     vae, calls = zoo.image_vae(4), []
     attention = vae.first_stage_model.decoder.mid.attn_1

@@ -1,6 +1,7 @@
 """Frequency Translate with a mask: the crop, the seam and everything that must stay."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from frequency_guided_diffusion.frequency import frame
+from frequency_guided_diffusion.nodes.pipeline.canvas import Canvas
 from tests import zoo
 from tests.helpers import box, distance, each_keep, photograph, randn
 from tools.host.inprocess import call
@@ -92,6 +94,26 @@ def test_a_crop_holds_its_mask_and_goes_back_where_it_was(seed):
     assert covered[near(mask, int(min(rows, columns)) // 4)].all()
 
 
+def test_a_speck_is_enlarged_three_times_at_most():
+    crop = frame.around(box(500, 504, 500, 504, (1000, 1000)), 384**2, 16)
+    assert (crop.box, crop.size) == ((128, 128), (384, 384))
+
+
+def test_fine_stripes_shrink_to_grey_without_moire():
+    stripes = (torch.arange(500.0) % 2).view(1, 1, 500, 1).expand(1, 500, 500, 3)
+    assert (frame.resized(stripes, (96, 96)) - 0.5).abs().max() < 0.05
+
+
+def test_an_edit_is_whole_up_to_the_pictures_edge_and_fades_over_its_seam(job, monkeypatch):
+    """The VAE draws white wherever the paint or its seam lies, and is faithful elsewhere."""
+    black, source = torch.zeros(1, 64, 64, 3), torch.zeros(1, 4, 8, 8)
+    white = box(0, 64, 0, 40, (64, 64))[..., None].expand_as(black)
+    monkeypatch.setattr(job.vae, "decode", lambda _: white)
+    canvas = Canvas(job.model, job.vae, black, box(0, 64, 0, 32, (64, 64)), 64**2, crop=False)
+    shares = canvas.finish(source, source + 5)[1][0, ..., 0]
+    assert (shares - ((40 - torch.arange(64)) / 9).clamp(0, 1)).abs().max() < 1e-5
+
+
 def test_the_vaes_shift_of_tone_is_taken_out():
     original, weights = photograph("chelsea", 128, 96), box(24, 72, 32, 96, (96, 128))
     edit = torch.where(weights[..., None] > 0, original.flip(1), original).clamp(0.1, 0.9)
@@ -171,6 +193,19 @@ def test_a_controlnets_hint_stays_lined_up(job, executor, remarks):
     assert "whole picture" in remarks[0]
     assert distance(latent["samples"][..., 5:, :], job.latent["samples"][..., 5:, :]) < 1e-5
     assert not changed(image, job.image)[~near(mask, 8)].any()
+
+
+@pytest.mark.parametrize("hint", ["reference", "patch"])
+def test_an_edit_models_reference_or_a_patchs_hint_stays_lined_up(flux, hint):
+    model, positive = flux.model.clone(), flux.positive
+    if hint == "patch":  # as Qwen's DiffSynth ControlNet is
+        patch = partial(dict)
+        patch.image = flux.image
+        model.set_model_double_block_patch(patch)
+    else:
+        positive = [[t, e | {"reference_latents": [flux.latent["samples"]]}] for t, e in positive]
+    latent, _ = flux.translate(model=model, positive=positive, mask=box(8, 40, 8, 40), steps=2)
+    assert distance(latent["samples"][..., 5:, :], flux.latent["samples"][..., 5:, :]) < 1e-5
 
 
 def test_an_upstream_guides_region_stays_lined_up(job):

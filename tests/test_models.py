@@ -78,6 +78,17 @@ def test_the_automatic_size_is_the_models_own(name, side, size):
     assert height % 16 == width % 16 == 0
 
 
+def test_a_model_that_edits_a_reference_works_at_the_references_one_megapixel(monkeypatch):
+    def stop_at_encoding(pictures):
+        raise InterruptedError(f"{pictures.shape[2]}x{pictures.shape[1]}")
+
+    job = zoo.job_for("Qwen-Image")
+    monkeypatch.setattr(job.vae, "encode", stop_at_encoding)
+    positive = [[t, e | {"reference_latents": [job.latent["samples"]]}] for t, e in job.positive]
+    with pytest.raises(InterruptedError, match="1024x1024"):
+        job.translate(image=job.image[:, :64, :64], positive=positive, max_megapixels=0.0)
+
+
 @pytest.mark.parametrize(("name", "factor"), [("Flux", 8), ("Flux.2", 16), ("Chroma Radiance", 1)])
 def test_thresholds_mean_the_same_picture_detail_at_any_factor_and_patch(name, factor):
     model = zoo.job_for(name).model
