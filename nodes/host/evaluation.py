@@ -86,7 +86,7 @@ def evaluate(
 
     positive, negative = (at_guidance_1(model, c) for c in (prompt.positive, prompt.negative))
     latent, prompt = to_vae_space(model, source), Prompt(positive, negative, prompt.cfg)
-    sample(model, prompt, Sampler(pose), [*sigmas, 0.0], latent, torch.zeros_like(source))
+    sample(model, prompt, Sampler(pose), [*sigmas, 0.0], latent, torch.ones_like(source))
     return results[0]
 
 

@@ -44,6 +44,12 @@ class Run:
         """From a sampler function's arguments. A sampler that wraps it may hide the noise."""
         return cls.of(model.inner_model, x, getattr(model, "noise", None), sigmas, extra_args)
 
+    def open_cells(self) -> Tensor:
+        """How far the noise mask lets each latent pixel change, as (batch or 1, h, w)."""
+        if self.noise_mask is None:
+            return torch.ones(1, *self.shape[-2:], device=self.device)
+        return self.noise_mask.flatten(1, -3).amax(1).float()
+
     def moment(self, sigma: Tensor) -> "Moment":
         """What is known of the evaluation under way. Reading sigma has to wait for the device."""
         return self.options.get(KEY) or Moment(float(sigma.flatten()[0]))

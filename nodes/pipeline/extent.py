@@ -74,10 +74,10 @@ class Extent:
             )
         return cls(strength, Percents(start_percent, end_percent), painted_mask(mask))
 
-    def weights(self, model: Model, sigmas: Sequence[float]) -> list[float]:
-        """The share of its edit that each step takes."""
+    def weights(self, model: Model, sigmas: Sequence[float], resumed: bool = False) -> list[float]:
+        """The share of its edit that each step takes. A guide's only step is never spared."""
         weights = [self.strength * share for share in self.window(model, sigmas)]
-        if self.spares_last and sigmas[-1] == 0 and any(weights[:-1]):
+        if self.spares_last and sigmas[-1] == 0 and (resumed or any(weights[:-1])):
             weights[-1] = 0.0
         return weights
 
@@ -90,7 +90,7 @@ class Extent:
 
     def confine(self, edit: Edit, run: Run, leading: int = 0) -> Edit:
         """The edit of a tensor with `leading` axes before its batch, within this extent."""
-        weights = [*self.weights(run.model, run.sigmas), 0.0]
+        weights = [*self.weights(run.model, run.sigmas, run.resumed), 0.0]
         if len(weights) > 1 and not any(weights):
             self._check_other_stage(run)
 

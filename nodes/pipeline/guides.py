@@ -49,7 +49,7 @@ class Substitution:
         def edit(x: Tensor, sigma: float) -> Tensor:
             return substitute(x, upload(self.trajectory.at(sigma), x.device), band)
 
-        return self.extent.confine(_within_noise_mask(edit, self.trajectory, run), run)
+        return self.extent.confine(_within_noise_mask(edit, run), run)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Style:
                 x.lerp(self.match_colours(x, source), self.colour_share) if self.colour_share else x
             )
 
-        return self.extent.confine(_within_noise_mask(edit, self.trajectory, run), run)
+        return self.extent.confine(_within_noise_mask(edit, run), run)
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,8 @@ class Alignment:
         check_canvas("image", self.source.shape, run)
         decode, schedule = self.make_decoder(run.device), noise_schedule(run.model)
         target = decode(upload(self.source, run.device).flatten(1, -3))
-        edges = upload(self.edges, run.device)
+        changeable = F.interpolate(run.open_cells()[:, None], target.shape[1:])[:, 0] > 0
+        edges = upload(self.edges, run.device) & changeable
 
         def edit(picture: Tensor, sigma: float) -> Tensor:
             latent = to_vae_space(run.model, picture).flatten(1, -3)
@@ -162,7 +163,7 @@ def injected_band(model: Model, radius: float) -> Band:
     return Band("fft", FEATURE_SIDE, above=radius)
 
 
-def _within_noise_mask(edit: Edit, trajectory: Trajectory, run: Run) -> Edit:
+def _within_noise_mask(edit: Edit, run: Run) -> Edit:
     if (mask := run.noise_mask) is None:
         return edit
     return lambda x, sigma: x.lerp(edit(x, sigma), mask.float())

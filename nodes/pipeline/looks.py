@@ -35,9 +35,7 @@ class LookGuide:
         check_batch("image", len(self.look.ground), run.shape[0])
         look, factor = self.look.to(run.device), latent_factor(run.model)
         schedule = noise_schedule(run.model)
-        region = upload(self.extent.region(run, run.shape[-2:]), run.device)
-        if run.noise_mask is not None:
-            region = region * run.noise_mask.flatten(1, -3).amax(1)
+        region = upload(self.extent.region(run, run.shape[-2:]), run.device) * run.open_cells()
 
         def edit(picture: Tensor, sigma: float) -> Tensor:
             ratio = schedule.ratio(sigma)
