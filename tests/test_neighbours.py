@@ -104,7 +104,8 @@ def test_other_patches_in_either_order(patch):
 
 def test_pag_does_not_reach_the_sources_features():
     job = replace(zoo.job_for("SD1.5"), steps=2)
-    trajectory, pag = job.ddpm()[0], PATCHES["PAG"]
+    trajectory, pag = job.ddpm(model=job.model.clone())[0], PATCHES["PAG"]  # shares no passes
+    job = replace(job, model=attention_patch(job.model))  # so both read one level at a time
     orders = (job.inject(trajectory, model=pag(job.model)), pag(job.inject(trajectory)))
     assert same(*(job.ksampler(model=model) for model in orders))
 

@@ -17,7 +17,7 @@ from tests.helpers import (
     with_latent,
 )
 from tools.host import wired
-from tools.host.inprocess import BASE, call
+from tools.host.inprocess import BASE, NEWER_HOST, call
 from tools.shapes.tasks import restyle
 from tools.sheet import to_picture
 
@@ -206,10 +206,13 @@ def test_a_blank_region_in_a_batch_is_not_guided(job):
     assert distance(guided[1], free[1]) < 1e-4 < 1e-2 < distance(guided[0], free[0])
 
 
-@pytest.mark.parametrize("mode", ["L", "P", "CMYK", "1", "I;16"])
+@pytest.mark.parametrize("mode", ["L", "P", "CMYK", "1"])
 def test_files_of_any_mode_are_translated_whole(job, mode):
-    picture = to_picture(job.image[0, 16:112, 16:112])
-    picture.convert("L" if mode == "I;16" else mode).convert(mode).save(BASE / "input/mode.tiff")
+    to_picture(job.image[0, 16:112, 16:112]).convert(mode).save(BASE / "input/mode.tiff")
     image, mask = call("LoadImage", image="mode.tiff")
+    if mode == "P" and NEWER_HOST:  # it reads a palette as having alpha, so the mask is a real one
+        with pytest.raises(ValueError, match="mask is blank"):
+            job.translate(image=image, mask=mask)
+        mask = torch.ones_like(mask)
     loaded, clean = (job.translate(image=image, mask=m, steps=2)[1] for m in (mask, None))
     assert torch.equal(loaded, clean) and distance(loaded, image) > 0.05

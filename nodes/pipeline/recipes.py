@@ -30,7 +30,7 @@ from .source import Source
 BAND_RATIO, HELD_BAND_RATIO = 1.3, 0.35  # where FBSDiff lets go, at strengths 0.5 and 1
 STYLE_BAND_RATIO, FLOW_STYLE_BAND_RATIO = 1.15, 4.0
 INJECTION_RATIO = 0.6  # later, a transformer's blocks or a UNet's extra ones leave ghosts
-LOOK_RATIO, FLOW_LOOK_RATIO = 0.3, 0.75  # later, a look moves a flow model's outlines
+LOOK_RATIO, FLOW_LOOK_RATIO = 0.3, 0.75  # later, a look moves the outlines that a flow holds
 MOST_SKIPPED = 0.4  # of style's steps, at strength 1
 EDGE_RADIUS, EDGE_SCALE = 40.0, 0.6  # finer edges than the paper's, pulled harder
 
@@ -55,8 +55,9 @@ class Recipes:
             return self._fbsdiff(BANDS[keep])
         return self._style() if keep == STYLE else self._structure()
 
-    def with_look(self, sampling: Sampling, look: Look, strength: float) -> Sampling:
-        window = self._until(FLOW_LOOK_RATIO if self.schedule.flow else LOOK_RATIO)
+    def with_look(self, sampling: Sampling, look: Look, strength: float, keep: str) -> Sampling:
+        holds_outlines = self.schedule.flow and keep not in BANDS
+        window = self._until(FLOW_LOOK_RATIO if holds_outlines else LOOK_RATIO)
         guide = LookGuide(look, Extent(strength, window, spares_last=True))
         return replace(sampling, model=guide.patch(sampling.model))
 

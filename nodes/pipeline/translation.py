@@ -48,7 +48,7 @@ class Translation:
         sampling = recipes.keeping(r.keep)
         if r.look is not None and r.look_strength:
             look = look_of(memo, r.model, r.vae, r.look, None, self.area)
-            sampling = recipes.with_look(sampling, look, r.look_strength)
+            sampling = recipes.with_look(sampling, look, r.look_strength, r.keep)
         progress.done = end - len(sampling.levels)
         result = sample(
             sampling.model,
