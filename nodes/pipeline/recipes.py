@@ -30,7 +30,7 @@ from .source import Source
 BAND_RATIO, HELD_BAND_RATIO = 1.3, 0.35  # where FBSDiff lets go, at strengths 0.5 and 1
 STYLE_BAND_RATIO, FLOW_STYLE_BAND_RATIO = 1.15, 4.0
 INJECTION_RATIO = 0.6  # later, a transformer's blocks or a UNet's extra ones leave ghosts
-LOOK_RATIO, FLOW_LOOK_RATIO = 0.3, 0.75  # later, a look moves the outlines that a flow holds
+LOOK_RATIO, HELD_TEXTURE = 0.3, 0.25
 MOST_SKIPPED = 0.4  # of style's steps, at strength 1
 EDGE_RADIUS, EDGE_SCALE = 40.0, 0.6  # finer edges than the paper's, pulled harder
 
@@ -56,9 +56,10 @@ class Recipes:
         return self._style() if keep == STYLE else self._structure()
 
     def with_look(self, sampling: Sampling, look: Look, strength: float, keep: str) -> Sampling:
-        holds_outlines = self.schedule.flow and keep not in BANDS
-        window = self._until(FLOW_LOOK_RATIO if holds_outlines else LOOK_RATIO)
-        guide = LookGuide(look, Extent(strength, window, spares_last=True))
+        """On a flow model, much texture would move the outlines that injection holds."""
+        texture = HELD_TEXTURE if self.schedule.flow and keep not in BANDS else 1.0
+        extent = Extent(strength, self._until(LOOK_RATIO), spares_last=True)
+        guide = LookGuide(look, extent, texture=texture)
         return replace(sampling, model=guide.patch(sampling.model))
 
     def _fbsdiff(self, band: str) -> Sampling:
