@@ -32,6 +32,11 @@ class Trajectory:
     noises: Tensor
     denoised: Tensor | None = None
 
+    @property
+    def replayable(self) -> bool:
+        """Whether it is a DDPM inversion."""
+        return self.denoised is not None
+
     def at(self, sigma: float) -> Tensor:
         """The source at any noise level, stored or not."""
         return self.schedule.noised(self.source, self.noise_at(sigma), sigma)
@@ -44,7 +49,7 @@ class Trajectory:
         weight = (sigma - self.sigmas[below]) / (self.sigmas[below - 1] - self.sigmas[below])
         noise = self.noises[below].lerp(self.noises[below - 1], weight)
         # A blend of independent draws has less than unit variance, which AdaIN would copy.
-        return noise if self.denoised is None else noise / math.hypot(weight, 1 - weight)
+        return noise / math.hypot(weight, 1 - weight) if self.replayable else noise
 
     def _comfy_cache_tensors(self) -> tuple[Tensor | None, ...]:
         """Lets ComfyUI's cache weigh the trajectory when memory runs short."""

@@ -96,7 +96,7 @@ class ConvInjectionPatch(io.ComfyNode):
         if not any(band.mask(*f.shape[-2:]).any() for f in reference.features[0].values()):
             raise ValueError("radius is above every frequency of these features. Lower it.")
         injection = Injection(reference, dict.fromkeys(chosen, extent), radius)
-        if sites.patch and trajectory.denoised is not None:
+        if sites.patch and trajectory.replayable:
             injection = replace(injection, reference=_reread(reader, injection))
         return io.NodeOutput(injection.patch(model))
 
@@ -117,7 +117,7 @@ def _parse_blocks(text: str, sites: Sites) -> tuple[int, ...]:
 
 def _schedule(model: Model, trajectory: Trajectory) -> list[float]:
     """A replay's own levels. A DDIM trajectory holds at any, so it gets KSampler's default."""
-    if trajectory.denoised is None:
+    if not trajectory.replayable:
         return scheduled_sigmas(model, "simple", STEPS)
     return [*trajectory.sigmas, 0.0]
 

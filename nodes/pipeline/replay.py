@@ -36,7 +36,7 @@ def replay_sampler(
 
 
 def _check_replay(trajectory: Trajectory, run: Run) -> None:
-    if trajectory.denoised is None:
+    if not trajectory.replayable:
         raise ValueError(
             "sampler cannot replay a trajectory from DDIM Inversion. "
             "Take the sampler from KSamplerSelect, or invert with DDPM Inversion."

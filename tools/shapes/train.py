@@ -7,14 +7,13 @@ checkpoint.py turns back into ordinary cross-attention weights.
 
 import math
 import sys
-import time
 from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from .training import fit
 from .world import WORDS, random_scene
 
 WIDTH, HEADS, BATCH = 64, 8, 48
@@ -166,9 +165,6 @@ def main(latents_path: str, minutes: float, weights_path: str) -> None:
     latents = torch.load(latents_path)
     words = torch.stack([bag_of_words(random_scene(i).prompt) for i in range(len(latents))])
     unet = UNet().to(memory_format=torch.channels_last)
-    average = torch.optim.swa_utils.AveragedModel(
-        unet, multi_avg_fn=torch.optim.swa_utils.get_ema_multi_avg_fn(0.99)
-    )
     hidden = [p for p in unet.parameters() if p.ndim > 1 and min(p.shape[:2]) >= WIDTH]
     others = [p for p in unet.parameters() if not any(p is h for h in hidden)]
 
@@ -181,29 +177,19 @@ def main(latents_path: str, minutes: float, weights_path: str) -> None:
         torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True),
     ]
     compiled = torch.compile(unet)
-    denoising_loss(compiled, latents[:BATCH], words[:BATCH]).backward()
 
-    start, step, recent = time.time(), 0, 0.0
-    while (progress := (time.time() - start) / (60 * minutes)) < 1:
-        step += 1
-        batch = torch.randint(len(latents), (BATCH,))
-        unet.zero_grad()
-        loss = denoising_loss(compiled, latents[batch], words[batch])
-        loss.backward()
-        nn.utils.clip_grad_norm_(unet.parameters(), 1.0)
+    def share_gradients(*_: object) -> None:
         for matrix, p in zip(matrices, hidden, strict=True):
             assert p.grad is not None
             matrix.grad = p.grad.movedim(1, -1).reshape(matrix.shape)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = 2e-3 * min(step / 50, 1, 1.4 * (1 - progress))
-            optimizer.step()
-        average.update_parameters(unet)
-        recent += loss.item() / 100
-        if step % 100 == 0:
-            print(f"step {step}, {progress:.0%}, loss {recent:.4f}", flush=True)
-            weights = average.module.state_dict()
-            save_file({k: v.half().contiguous() for k, v in weights.items()}, weights_path)
-            recent = 0.0
+
+    def loss_at(_: float) -> Tensor:
+        batch = torch.randint(len(latents), (BATCH,))
+        return denoising_loss(compiled, latents[batch], words[batch])
+
+    optimizers[0].register_step_pre_hook(share_gradients)
+    denoising_loss(compiled, latents[:BATCH], words[:BATCH]).backward()  # compiles
+    fit(unet, optimizers, loss_at, 2e-3, minutes, weights_path)
 
 
 if __name__ == "__main__":

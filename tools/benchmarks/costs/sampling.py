@@ -34,7 +34,7 @@ class Passes:
 
 
 @dataclass
-class _Session:
+class _Translating:
     """Runs of one node: on a picture that it has not read, then with a new prompt."""
 
     job: Job
@@ -100,8 +100,8 @@ def _works(job: Job) -> Works:
         thrifty.vae.encode(job.image)
     works: Works = {"plain": job.ksampler}
     for keep in KEEPS:
-        session = _Session(thrifty, keep)
-        works |= {keep: session.first, f"{keep} again": session.again}
+        translating = _Translating(thrifty, keep)
+        works |= {keep: translating.first, f"{keep} again": translating.again}
     source = literal.source_of(job)
     step = partial(literal.of_job(job).ddim_step, source, 500, 480)
     return works | {
@@ -114,8 +114,10 @@ def _works(job: Job) -> Works:
 @cache
 def _passes(keep: str, steps: int) -> Passes:
     """Counted on the shapes UNet, which has the same schedule."""
-    session = _Session(replace(restyle(shapes_model(), 1).job, steps=steps), keep)
-    (_, first), (_, again) = (counted(session.job, run) for run in (session.first, session.again))
+    translating = _Translating(replace(restyle(shapes_model(), 1).job, steps=steps), keep)
+    (_, first), (_, again) = (
+        counted(translating.job, run) for run in (translating.first, translating.again)
+    )
     return Passes(first - again, again)
 
 
