@@ -1,4 +1,4 @@
-"""The look of a reference: its ground colour, and how its figure stands out in each octave.
+"""The look of a reference: its ground colour, and how its figure stands out in each band.
 
 Latents are (batch, channels, ..., h, w), and regions weigh their pixels as (batch, h, w). A pixel
 counts by how far it lies from the ground, so nothing here depends on the area that the subject

@@ -295,7 +295,8 @@ def test_node_search_finds_us_by_the_methods_and_the_job(server, editor):
     if "search_aliases" not in server.request("/object_info/KSampler")["KSampler"]:
         pytest.skip("this ComfyUI sends no search aliases")
     add(editor)
-    editor.page.mouse.dblclick(700, 500)
+    # By its command: on a busy machine, a double click arrives as two single ones.
+    editor.page.evaluate("() => app.extensionManager.command.execute('Workspace.SearchBox.Toggle')")
     search = editor.page.get_by_placeholder("Add a node")
     for words in ("FBSDiff", "FGD", "img2img", "style transfer"):
         search.fill("qqqq")
