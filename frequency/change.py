@@ -28,7 +28,7 @@ def without_drift(change: Tensor) -> Tensor:
     Guidance amplifies every small preference of the model. Step by step, that would recolour what
     the prompt never mentioned. Fine detail is rightly faint, and stays.
     """
-    moved = _moved(change)
+    moved = nearby_size(change)
     faint = (DRIFT_SHARE * moved.amax((-2, -1), keepdim=True)).clamp(1e-6, DRIFT_CHANGE)
     shift = F.avg_pool2d(change.flatten(1, -3), 3, 1, 1, count_include_pad=False).view_as(change)
     return change - shift / (1 + (moved / faint) ** 4)
@@ -40,10 +40,10 @@ def without_ghost(change: Tensor, residual: Tensor) -> Tensor:
     That residual is the detail that the model missed in the source. It makes a replay exact, but
     over something new it shows as a ghost of the old outlines.
     """
-    return change + (-((_moved(change) / GHOST_CHANGE) ** 2)).expm1() * residual
+    return change + (-((nearby_size(change) / GHOST_CHANGE) ** 2)).expm1() * residual
 
 
-def _moved(change: Tensor) -> Tensor:
+def nearby_size(change: Tensor) -> Tensor:
     """The root mean square over channels, at its largest among each pixel's neighbours."""
     size = change.square().mean(1, keepdim=True).sqrt()
     return F.max_pool2d(size.flatten(1, -3), 3, 1, 1).view_as(size)

@@ -1,7 +1,7 @@
 """Running the model, under the host's loading, conditioning, previews and cancel."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import comfy.model_management
 import comfy.sample
@@ -11,13 +11,11 @@ import torch
 from torch import Tensor
 
 from ...frequency.inversion import Denoiser
+from ...frequency.limits import check_finite
 from .editing import Sampler
 from .graph import Progress
 from .model import Model, to_vae_space
-from .patches import for_reading
 from .prompts import Prompt, at_guidance_1, is_plain
-
-T = TypeVar("T")
 
 SAMPLING_AREA = 2 * 64 * 64  # latent pixels in one CFG step at 512x512
 
@@ -65,14 +63,14 @@ def evaluate(
     prompt: Prompt,
     source: Tensor,
     sigmas: Sequence[float],
-    job: Callable[[Denoiser], T],
+    job: Callable[[Denoiser], Tensor],
     progress: Progress,
-) -> T:
+) -> Tensor:
     """Run a job that asks the model about the source at those sigmas, on CPU tensors.
 
     The host prepares a model only for a sampler, so the job poses as one.
     """
-    results: list[T] = []
+    results: list[Tensor] = []
 
     def pose(network: Any, start: Tensor, _: Tensor, extra_args: Any, **__: Any) -> Tensor:
         def denoise(x: Tensor, sigma: Tensor) -> Tensor:
@@ -87,18 +85,19 @@ def evaluate(
     positive, negative = (at_guidance_1(model, c) for c in (prompt.positive, prompt.negative))
     latent, prompt = to_vae_space(model, source), Prompt(positive, negative, prompt.cfg)
     sample(model, prompt, Sampler(pose), [*sigmas, 0.0], latent, torch.ones_like(source))
+    check_finite("model's output", results[0])
     return results[0]
 
 
 def levels_at_once(model: Model, prompt: Prompt, source: Tensor) -> int:
-    """How many noise levels may share an evaluation. Call it from a job, when the model is loaded.
+    """How many noise levels may share an evaluation. Call it from a job, on a model `for_reading`.
 
     The batch stays within free memory and within what sampling with CFG will need anyway. Patches
     and timed conditioning assume one level per batch, so any of them means one. So does CFG, which
     would amplify the rounding differences between batch sizes until the replay left the source.
     """
     options = {**model.model_options, **model.model_options["transformer_options"]}
-    patched = options.keys() != {"transformer_options"} or any(for_reading(model).wrappers.values())
+    patched = options.keys() != {"transformer_options"} or any(model.wrappers.values())
     if patched or not is_plain(prompt.positive) or prompt.cfg != 1:
         return 1
     wanted = max(2, SAMPLING_AREA // source[:, 0].numel())

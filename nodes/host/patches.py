@@ -129,9 +129,7 @@ class _FeatureEditor:
     def apply_model(
         self, executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any
     ) -> Any:
-        if (
-            x.shape[2:] != self.run.shape[2:]
-        ):  # an area prompt's crop, whose offset is not passed on
+        if x.shape[2:] != self.run.shape[2:]:  # an area prompt's crop, at an unknown offset
             return executor(x, sigma, *args, **kwargs)
         hook = partial(self.hook, self.run.moment(sigma).sigma)
         with hooked(executor.class_obj.diffusion_model, list(self.edits), x.shape, hook):

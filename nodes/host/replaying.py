@@ -55,10 +55,11 @@ class Replay:
         for step, (sigma, sigma_next) in enumerate(pairwise(levels)):
             sigma_in = torch.full((len(x),), sigma, device=run.device)
             expected = upload(self._expected(run, sigma), run.device)
-            with run.at(Moment(sigma, source - expected)):
+            residual = source - expected
+            with run.at(Moment(sigma, residual)):
                 change = model(x, sigma_in, **extra_args | {"denoise_mask": None}) - expected
             if self.tidy:
-                change = self.tidy(change, source - expected, not sigma_next)
+                change = self.tidy(change, residual, not sigma_next)
             if step == 0:
                 change = self.first_share * change
             if run.noise_mask is not None:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...frequency import frame, masks
+from ...frequency.change import nearby_size
 from ..host.model import Model, native_area, to_model_space
 from ..host.vae import VAE, decode, encode, shrink_factor
 
@@ -80,6 +81,5 @@ class Canvas:
     def _changed(self, source: Tensor, result: Tensor) -> Tensor:
         """Where the latent stayed, the source's pixels are better than the VAE's idea of them."""
         change = to_model_space(self.model, result) - to_model_space(self.model, source)
-        moved = change.flatten(1, -3).square().mean(1, keepdim=True).sqrt()
-        share = F.max_pool2d((2 * moved / UNCHANGED - 1).clamp(0, 1), 3, 1, 1)
+        share = (2 * nearby_size(change.flatten(1, -3)) / UNCHANGED - 1).clamp(0, 1)
         return F.interpolate(share, self.frame.size, mode="bilinear")[:, 0]

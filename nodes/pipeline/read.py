@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...frequency.inversion import Denoiser, ddim_invert, ddpm_invert, draw_noises
-from ...frequency.limits import check_bytes, check_finite
+from ...frequency.limits import check_bytes
 from ...frequency.trajectory import Reference, Trajectory
 from ..host.capture import Capture
 from ..host.evaluation import evaluate, levels_at_once
@@ -63,7 +63,6 @@ class Reader:
             return ddim_invert(denoise, source, schedule, levels, second_order)
 
         noises = evaluate(for_reading(self.model), self.prompt, source, levels, job, self.progress)
-        check_finite("model's output", noises)
         return Trajectory(latent_format(self.model), schedule, source, levels, noises)
 
     def record(self, path: Trajectory, blocks: Sequence[int] = ()) -> Reference:
@@ -85,9 +84,7 @@ class Reader:
         def job(denoise: Denoiser) -> Tensor:
             return ddpm_invert(denoise, path, levels, levels_at_once=1)
 
-        denoised = evaluate(model, self.prompt, path.source, path.sigmas, job, self.progress)
-        check_finite("model's output", denoised)
-        return denoised
+        return evaluate(model, self.prompt, path.source, path.sigmas, job, self.progress)
 
     def record_injected(self, injection: Injection) -> Reference:
         """DDPM inversion of the injection's trajectory, under that injection, for a transformer.
@@ -109,8 +106,7 @@ class Reader:
     ) -> tuple[Tensor, tuple[Mapping[int, Tensor], ...]]:
         """The model's predictions and features at those levels of a trajectory."""
         source, features = path.source, list[Mapping[int, Tensor]]()
-        capture = Capture(blocks, source.shape[2:])
-        model = capture.patch(for_reading(self.model))
+        model, capture = for_reading(self.model), Capture(blocks, source.shape[2:])
 
         def job(denoise: Denoiser) -> Tensor:
             def denoise_and_keep(x: Tensor, sigmas: Tensor) -> Tensor:
@@ -121,11 +117,10 @@ class Reader:
                 check_bytes(size, "The features", "Use fewer steps, or fewer or smaller pictures.")
                 return denoised
 
-            at_once = levels_at_once(self.model, self.prompt, source)
+            at_once = levels_at_once(model, self.prompt, source)
             return ddpm_invert(denoise_and_keep, path, levels, at_once)
 
-        denoised = evaluate(model, self.prompt, source, levels, job, self.progress)
-        check_finite("model's output", denoised)
+        denoised = evaluate(capture.patch(model), self.prompt, source, levels, job, self.progress)
         return denoised, tuple(features)
 
 

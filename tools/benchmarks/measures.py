@@ -52,10 +52,3 @@ def backdrop_error(task: Task, latent: Latent) -> tuple[Tensor, Tensor]:
     errors = [e[c] for e, c in zip(255 * (decode(task.job, latent) - answers), clear, strict=True)]
     whole = torch.stack([e.square().mean().sqrt() for e in errors])
     return whole, torch.stack([e.var(0).mean().sqrt() for e in errors])
-
-
-def likeness(result: Latent, source: Latent) -> Tensor:
-    """The correlation of two latents, for each item, once each channel's mean is taken out."""
-    pair = (x["samples"] - x["samples"].mean((2, 3), keepdim=True) for x in (result, source))
-    first, second = (x.flatten(1) for x in pair)
-    return F.cosine_similarity(first, second)
