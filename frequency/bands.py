@@ -66,6 +66,7 @@ FBSDIFF_BANDS = {
     "high": Band("dct", LATENT_SIDE, above=5),
 }
 STYLE_RADIUS, INJECTION_RADIUS, EDGE_RADIUS = 5.0, 3.0, 20.0  # FGD, section 5.1
+STYLE_BAND = Band("fft", LATENT_SIDE, up_to=STYLE_RADIUS)
 
 
 def substitute(x: Tensor, reference: Tensor, band: Band) -> Tensor:

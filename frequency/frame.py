@@ -35,7 +35,7 @@ class Frame:
         return torch.cat([masks.resized(crop, size) for crop in self._crops(mask)])
 
     def paste(self, pictures: Tensor, edits: Tensor, weights: Tensor) -> Tensor:
-        """The pictures with their colours blended towards the edits. A weight of 0 keeps a bit."""
+        """The pictures, blended towards the edits. Where the weight is 0 they stay bit for bit."""
         pasted = pictures.to("cpu", torch.float32, copy=True)
         for crop, edit, weight in zip(self._crops(pasted), edits, weights, strict=True):
             share = F.interpolate(weight[None, None], self.box, mode="bilinear")[0, ..., None]

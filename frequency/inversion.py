@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .device import upload
 from .schedule import NoiseSchedule
 from .trajectory import Trajectory
 
@@ -79,21 +78,3 @@ def ddpm_invert(
         predictions = denoise(x, torch.tensor(levels).repeat_interleave(len(noised.source)))
         denoised[first : first + len(levels)] = predictions.unflatten(0, (len(levels), -1))
     return denoised
-
-
-def replay_step(
-    trajectory: Trajectory, x: Tensor, change: Tensor, sigma: float, sigma_next: float
-) -> Tensor:
-    """FGD Eqs. 3-5 with eta = 1, with the noise that takes the source to its next level.
-
-    `change` is the model's prediction less its prediction of the source. The step's mean is linear
-    in x and the prediction. So adding the source's residual equals stepping the differences from
-    the source, and those are exactly zero when nothing has changed.
-    """
-    signal, signal_next = trajectory.schedule.signal(sigma), trajectory.schedule.signal(sigma_next)
-    kept = (sigma_next / sigma) ** 2 * signal / signal_next if signal else 0.0
-    return (
-        upload(trajectory.at(sigma_next), x.device)
-        + kept * (x - upload(trajectory.at(sigma), x.device))
-        + (signal_next - kept * signal) * change
-    )

@@ -10,6 +10,9 @@ from torch import Tensor
 
 from .schedule import NoiseSchedule
 
+Features = tuple[Mapping[int, Tensor], ...]
+"""For each of some noise levels, a map for each block."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
@@ -68,8 +71,10 @@ class Reference:
 
     trajectory: Trajectory
     levels: tuple[float, ...] = ()
-    features: tuple[Mapping[int, Tensor], ...] = ()
+    features: Features = ()
 
-    def _comfy_cache_tensors(self) -> tuple[Tensor | None, ...]:
-        maps = (f for level in self.features for f in level.values())
-        return *self.trajectory._comfy_cache_tensors(), *maps
+    @property
+    def predictions(self) -> Tensor:
+        """Those of a DDPM inversion."""
+        assert self.trajectory.denoised is not None
+        return self.trajectory.denoised

@@ -10,7 +10,10 @@ from torch import Tensor
 from ..frequency.alignment import edge_mask, grey
 from ..frequency.bands import EDGE_RADIUS
 from ..frequency.masks import vae_crop
-from .host.model import Model, noise_schedule
+from .guidance.alignment import AlignmentGuide
+from .guidance.extent import Extent
+from .guidance.reader import encoded
+from .host.model import Model
 from .host.patches import reserve_memory
 from .host.vae import (
     VAE,
@@ -22,10 +25,7 @@ from .host.vae import (
 )
 from .inputs.pictures import check_not_flat, check_picture, check_vae, in_colour
 from .inputs.widgets import advanced, extent_inputs, schema, threshold_input
-from .pipeline.extent import Extent
-from .pipeline.guides import ALIGNMENT_SCALE, Alignment
-from .pipeline.memo import remembering
-from .pipeline.read import encoded
+from .pipeline.profiles import profile_of
 
 LINEAR, EXACT = "linear", "exact"
 MAGNITUDE, POSITIVE = "magnitude", "positive"
@@ -45,7 +45,7 @@ class AlignmentGuidance(io.ComfyNode):
                 io.Image.Input("image", tooltip="The source picture, at the size being sampled."),
                 io.Float.Input(
                     "scale",
-                    default=ALIGNMENT_SCALE,
+                    default=0.4,
                     min=0.0,
                     max=2.0,
                     step=0.05,
@@ -105,7 +105,6 @@ class AlignmentGuidance(io.ComfyNode):
             check_differentiable(vae)
             model = reserve_memory(model, partial(exact_decoder_bytes, vae))
         make_decoder = partial(exact_decoder, vae) if decoder == EXACT else linear_decoder(vae).to
-        with remembering() as memo:
-            source = encoded(memo, model, vae, image)
-        extent = replace(extent, spares_last=noise_schedule(model).flow)
-        return io.NodeOutput(Alignment(source, mask, make_decoder, extent, scale).patch(model))
+        source = encoded(model, vae, image)
+        extent = replace(extent, spares_last=profile_of(model).frees_last_step)
+        return io.NodeOutput(AlignmentGuide(source, mask, make_decoder, extent, scale).patch(model))

@@ -10,9 +10,9 @@ from comfy_api.latest import io
 
 from ..frequency import storage
 from ..frequency.trajectory import Trajectory
+from .guidance.replay import replay_outputs, replay_values
 from .host.graph import trajectory_folder
 from .inputs.widgets import schema, trajectory_input
-from .pipeline.replay import replay_outputs, replay_values
 
 SUFFIX = ".safetensors"
 DIGEST_LENGTH = 12

@@ -2,17 +2,20 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
 from comfy_api.latest import io
 
 from ..frequency.bands import INJECTION_RADIUS
-from ..frequency.trajectory import Reference, Trajectory
+from ..frequency.trajectory import Trajectory
+from .guidance.extent import Extent
+from .guidance.fit import check_model
+from .guidance.injection import Injection, InjectionGuide, check_injectable
+from .guidance.reader import Reader
 from .host.capture import model_sites
 from .host.graph import Progress
-from .host.model import Model, scheduled_sigmas
+from .host.model import Model, latent_factor, scheduled_sigmas
 from .host.prompts import Conditioning, Prompt
 from .host.sites import Sites
 from .inputs.widgets import (
@@ -23,11 +26,8 @@ from .inputs.widgets import (
     threshold_input,
     trajectory_input,
 )
-from .pipeline.extent import Extent
-from .pipeline.fit import check_model
-from .pipeline.guides import Injection, check_injectable, injected_band
-from .pipeline.memo import remembering
-from .pipeline.read import Reader, check_captured, features_key
+from .pipeline.plan import injected_band
+from .pipeline.profiles import profile_of
 
 AUTO = "auto"
 
@@ -83,27 +83,29 @@ class ConvInjectionPatch(io.ComfyNode):
         check_injectable(model, trajectory.source.shape)
         check_model(trajectory, model)
         sites, sigmas = model_sites(model), _schedule(model, trajectory)
-        chosen = _parse_blocks(blocks, sites)
+        profile = profile_of(model)
+        chosen = _parse_blocks(blocks, sites) or profile.blocks(sites)
         extent = replace(extent, spares_last=bool(sites.patch))
         if not any(extent.weights(model, sigmas)):
             raise ValueError(extent.missed(sigmas))
+        band = injected_band(sites, latent_factor(model), radius)
+        level = trajectory.schedule.sigma(profile.feature_ratio)
+        injection = Injection(dict.fromkeys(chosen, extent), band, chosen, level)
         passes = len(sigmas) if sites.patch else len(sigmas) - 1
         reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, passes))
-        with remembering() as memo:
-            key = features_key(trajectory, conditioning, chosen)
-            reference = memo.get(model, key, partial(_capture, reader, trajectory, chosen, sigmas))
-        band = injected_band(model, radius)
+        reference = reader.for_injection(trajectory, injection, tuple(sigmas[:-1]))
         if not any(band.mask(*f.shape[-2:]).any() for f in reference.features[0].values()):
             raise ValueError("radius is above every frequency of these features. Lower it.")
-        injection = Injection(reference, dict.fromkeys(chosen, extent), radius)
         if sites.patch and trajectory.replayable:
-            injection = replace(injection, reference=_reread(reader, injection))
-        return io.NodeOutput(injection.patch(model))
+            trajectory = _moved(reader, trajectory, reference.trajectory)
+        reference = replace(reference, trajectory=trajectory)
+        return io.NodeOutput(InjectionGuide(injection, reference).patch(model))
 
 
 def _parse_blocks(text: str, sites: Sites) -> tuple[int, ...]:
+    """The numbers in the text. There are none in "auto"."""
     if text.strip().lower() in (AUTO, ""):
-        return sites.default
+        return ()
     numbers = {str(block): block for block in range(sites.count)}
     words = re.findall(r"[^\s,;]+", re.sub(r" ?- ?", "-", text))
     spans = [[numbers.get(end, -1) for end in word.split("-", 1)] for word in words]
@@ -122,24 +124,11 @@ def _schedule(model: Model, trajectory: Trajectory) -> list[float]:
     return [*trajectory.sigmas, 0.0]
 
 
-def _capture(
-    reader: Reader, trajectory: Trajectory, blocks: tuple[int, ...], sigmas: list[float]
-) -> Reference:
-    if model_sites(reader.model).patch:
-        return reader.donor(trajectory, blocks)
-    _, features = reader.capture(trajectory, sigmas[:-1], blocks)
-    check_captured(features)
-    return Reference(trajectory, tuple(sigmas[:-1]), features)
-
-
-def _reread(reader: Reader, injection: Injection) -> Reference:
-    """The reference, with the inversion's predictions moved by what the injection adds to them."""
-    trajectory = injection.reference.trajectory
-    reference = reader.record_injected(injection)
-    recorded, injected = trajectory.denoised, reference.trajectory.denoised
+def _moved(reader: Reader, inversion: Trajectory, reread: Trajectory) -> Trajectory:
+    """The inversion, with its predictions moved by what the injection adds to them."""
+    recorded, injected = inversion.denoised, reread.denoised
     assert recorded is not None and injected is not None
     # The last level is not injected, so it shows whether the inversion had this very prompt.
     if torch.dist(recorded[-1], injected[-1]) < 1e-3 * recorded[-1].norm():
-        return reference
-    plain, _ = reader.capture(trajectory, trajectory.sigmas, ())
-    return replace(reference, trajectory=replace(trajectory, denoised=recorded + injected - plain))
+        return reread
+    return replace(inversion, denoised=recorded + injected - reader.ddpm(inversion).predictions)

@@ -9,6 +9,8 @@ from torch import Tensor
 from ..frequency.inversion import logarithmic_sigmas
 from ..frequency.limits import MAX_STEPS
 from ..frequency.trajectory import Trajectory
+from .guidance.reader import DDIM_STEPS, Reader, check_size, noised
+from .guidance.replay import replay_outputs, replay_values
 from .host.capture import model_sites, obstacle
 from .host.graph import Progress
 from .host.model import SCHEDULERS, Model, noise_schedule, scheduled_sigmas
@@ -25,9 +27,7 @@ from .inputs.widgets import (
     schema,
     seed_input,
 )
-from .pipeline.memo import remembering
-from .pipeline.read import TRACE_STEPS, Reader, check_size, features_key, noised
-from .pipeline.replay import replay_outputs, replay_values
+from .pipeline.profiles import profile_of
 
 SPARE_AREA = 2**20  # latent pixels, over all levels, whose features are kept unasked
 SMALLER = "Use fewer steps, or a smaller latent or batch."
@@ -54,7 +54,7 @@ class DDIMInversion(io.ComfyNode):
                 io.Conditioning.Input("conditioning", tooltip="An empty prompt, as in the paper."),
                 io.Int.Input(
                     "steps",
-                    default=TRACE_STEPS,
+                    default=DDIM_STEPS,
                     min=1,
                     max=MAX_STEPS,
                     tooltip="One pass of the model each. They need not match the sampler's steps.",
@@ -88,7 +88,7 @@ class DDIMInversion(io.ComfyNode):
         else:
             levels = noise_levels(scheduled_sigmas(model, "simple", steps), noise_schedule(model))
         reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, len(levels)))
-        return io.NodeOutput(reader.trace(samples, levels, second_order))
+        return io.NodeOutput(reader.ddim(samples, levels, second_order))
 
 
 class DDPMInversion(io.ComfyNode):
@@ -155,13 +155,7 @@ class DDPMInversion(io.ComfyNode):
         path = noised(model, samples, levels, seed, latent.get("batch_index", range(len(samples))))
         blocks = _likely_blocks(model, path) if cfg == 1 else ()
         reader = Reader(model, Prompt(positive, negative, cfg), Progress(model, len(levels)))
-        reference = reader.record(path, blocks)
-        if all(reference.features):
-            with remembering() as memo:
-                memo.get(
-                    model, features_key(reference.trajectory, positive, blocks), lambda: reference
-                )
-        return io.NodeOutput(*replay_values(reference.trajectory))
+        return io.NodeOutput(*replay_values(reader.ddpm(path, blocks).trajectory))
 
 
 def _likely_blocks(model: Model, path: Trajectory) -> Sequence[int]:
@@ -169,4 +163,4 @@ def _likely_blocks(model: Model, path: Trajectory) -> Sequence[int]:
     if obstacle(model, path.source.shape) or path.noises[:, :, 0].numel() > SPARE_AREA:
         return ()
     sites = model_sites(model)
-    return () if sites.patch else sites.default
+    return () if sites.patch else profile_of(model).blocks(sites)

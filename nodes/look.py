@@ -6,13 +6,13 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from .host.model import Model, native_area
+from .guidance.extent import Extent
+from .guidance.look import LookGuide, look_of
+from .host.model import Model
 from .host.vae import VAE
 from .inputs.pictures import check_batch, check_picture, check_vae, painted_mask
 from .inputs.widgets import extent_inputs, fraction_input, schema
-from .pipeline.extent import Extent
-from .pipeline.looks import LookGuide, look_of
-from .pipeline.memo import remembering
+from .pipeline.profiles import profile_of
 
 
 class LookGuidance(io.ComfyNode):
@@ -58,6 +58,5 @@ class LookGuidance(io.ComfyNode):
         check_picture(image, 1)
         if (part := painted_mask(image_mask, "image_mask")) is not None:
             check_batch("image_mask", len(part), len(image), "image")
-        with remembering() as memo:
-            look = look_of(memo, model, vae, image, part, native_area(model))
+        look = look_of(model, vae, image, part, profile_of(model).side ** 2)
         return io.NodeOutput(LookGuide(look, extent, palette, texture).patch(model))

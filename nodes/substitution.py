@@ -5,9 +5,12 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..frequency.bands import FBSDIFF_BANDS, STYLE_RADIUS
+from ..frequency.bands import FBSDIFF_BANDS, STYLE_BAND, STYLE_RADIUS
 from ..frequency.colour import adain, match_covariance
 from ..frequency.trajectory import Trajectory
+from .guidance.extent import Extent, Percents
+from .guidance.fit import check_model
+from .guidance.latent import LatentGuide, Style, Substitution
 from .host.editing import Sampler, editing
 from .host.model import Model
 from .inputs.widgets import (
@@ -21,9 +24,6 @@ from .inputs.widgets import (
     threshold_input,
     trajectory_input,
 )
-from .pipeline.extent import Extent, Percents
-from .pipeline.fit import check_model
-from .pipeline.guides import Style, Substitution
 
 STATISTICS = {"covariance": match_covariance, "per channel": adain}
 
@@ -65,7 +65,7 @@ class BandSubstitute(io.ComfyNode):
         if not extent.strength:
             return io.NodeOutput(model)
         check_model(trajectory, model)
-        return io.NodeOutput(Substitution(trajectory, kept, extent).patch(model))
+        return io.NodeOutput(LatentGuide(Substitution(kept, extent), trajectory).patch(model))
 
 
 class LowFreqAdaINSampler(io.ComfyNode):
@@ -130,5 +130,6 @@ class LowFreqAdaINSampler(io.ComfyNode):
         band_window = Percents(start, min(settings["end_percent"], band_end_percent))
         if not adain:  # only the band acts, so a run must reach into the band's window
             extent = replace(extent, window=band_window)
-        style = Style(trajectory, extent, band_window, radius, adain, STATISTICS[statistics])
-        return io.NodeOutput(editing(sampler, style.prepare))
+        band = replace(STYLE_BAND, up_to=radius)
+        style = Style(band, extent, band_window, adain, STATISTICS[statistics])
+        return io.NodeOutput(editing(sampler, LatentGuide(style, trajectory).prepare))

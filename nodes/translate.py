@@ -17,8 +17,8 @@ from .inputs.widgets import (
     schema,
     seed_input,
 )
-from .pipeline.memo import remembering
-from .pipeline.request import KEEPS, STRUCTURE, Request
+from .pipeline.plan import KEEPS, STRUCTURE
+from .pipeline.request import Request
 from .pipeline.translation import Translation
 
 
@@ -128,11 +128,10 @@ class Translate(io.ComfyNode):
         if all(job.is_idle for job in jobs):
             raise blank_mask("mask")
         *starts, total = accumulate((job.steps for job in jobs), initial=0)
-        with remembering() as memo:
-            results = [
-                job.run(memo, Progress(job.request.model, total, start))
-                for job, start in zip(jobs, starts, strict=True)
-            ]
+        results = [
+            job.run(Progress(job.request.model, total, start))
+            for job, start in zip(jobs, starts, strict=True)
+        ]
         return io.NodeOutput(*map(list, zip(*results, strict=True)))
 
 

@@ -9,7 +9,7 @@ from tools.shapes.model import shapes_model, shapes_transformer
 from tools.shapes.tasks import restyle
 
 # isort: split
-from frequency_guided_diffusion.nodes.pipeline import memo
+from frequency_guided_diffusion.nodes.guidance.memo import memo
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def both(request):
 
 @pytest.fixture(autouse=True)
 def nothing_remembered():
-    memo._entries.clear()
+    memo.clear()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from frequency_guided_diffusion.frequency import frame
-from frequency_guided_diffusion.nodes.pipeline.canvas import Canvas
+from frequency_guided_diffusion.nodes.pipeline.frame import Canvas
 from tests import zoo
 from tests.helpers import box, distance, each_keep, photograph, randn
 from tools.host.inprocess import call

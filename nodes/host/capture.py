@@ -22,10 +22,14 @@ class Capture:
     def patch(self, model: Model) -> Model:
         return wrapped(model, WrappersMP.APPLY_MODEL, self._apply_model) if self._blocks else model
 
-    def take(self) -> dict[int, Tensor]:
-        """The features since the last call, on the CPU, averaged over combined prompts."""
+    def take(self, levels: int) -> list[dict[int, Tensor]]:
+        """The features since the last call, for each of the levels that shared its batch.
+
+        They are on the CPU, and averaged over combined prompts.
+        """
         kept, self._kept = self._kept, {}
-        return {block: torch.stack([*by.values()]).mean(0) for block, by in kept.items()}
+        means = {block: torch.stack([*by.values()]).mean(0) for block, by in kept.items()}
+        return [{b: f.chunk(levels)[level] for b, f in means.items()} for level in range(levels)]
 
     def _apply_model(self, executor: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if x.shape[2:] != self._size:  # an area prompt's crop

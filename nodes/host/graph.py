@@ -32,6 +32,12 @@ def running_node() -> str | None:
     return context and context.node_id
 
 
+def running_job() -> str | None:
+    """The id of the queued prompt that the running node belongs to."""
+    context = get_executing_context()
+    return context and context.prompt_id
+
+
 def say(text: str) -> None:
     """Show a remark on the running node."""
     logger.info(text)

@@ -56,11 +56,11 @@ def latent_factor(model: Model) -> int:
     return getattr(space, "spacial_downscale_ratio", FACTORS.get(latent_format(model), 8))
 
 
-def native_area(model: Model) -> int:
-    """The pixels of the pictures that the model was trained on."""
-    if latent_format(model) == "SD15":  # SD2's format too, whose v-prediction model is larger
-        return (768 if model.model.model_type.name == "V_PREDICTION" else 512) ** 2
-    return (1328 if type(model.model.model_config).__name__ == "QwenImage" else 1024) ** 2
+def family_name(model: Model) -> str:
+    """The host's name for it. Whatever works on SD1.5's latents, as SD2 does, counts as "SD15"."""
+    if latent_format(model) == "SD15":
+        return "SD15 v" if model.model.model_type.name == "V_PREDICTION" else "SD15"
+    return type(model.model.model_config).__name__
 
 
 def to_model_space(model: Model, latent: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary, ref
 
 import torch
 from comfy.patcher_extension import WrappersMP
@@ -19,8 +18,6 @@ from .sites import hooked
 STEP_CACHES = ("easycache", "lazycache")
 
 Wrapper = Callable[..., Any]
-
-_origins: WeakKeyDictionary[Model, Callable[[], Model]] = WeakKeyDictionary()
 
 
 def edit_latents(model: Model, plan: Plan) -> Model:
@@ -60,13 +57,28 @@ def reserve_memory(model: Model, size: Callable[[Sequence[int]], int]) -> Model:
 def wrapped(model: Model, point: str, wrapper: Wrapper) -> Model:
     clone = model.clone()
     clone.add_wrapper_with_key(point, KEY, wrapper)
-    _origins[clone] = ref(origin(model))  # a clone keeps its parent alive
     return clone
 
 
-def origin(model: Model) -> Model:
-    """The MODEL that went into the chain of this pack's nodes from which this one came."""
-    return _origins[model]() if model in _origins else model
+def patches_of(model: Model, ours: bool) -> tuple[Any, ...]:
+    """All that sets a MODEL apart from its clones, with or without this pack's own guidance."""
+    wrappers = [
+        (point, key, wrapper)
+        for point, keyed in model.wrappers.items()
+        for key, wrapper in keyed.items()
+        if ours or key != KEY
+    ]
+    return (
+        str(model.patches_uuid),
+        wrappers,
+        model.model_options,
+        model.object_patches,
+        model.weight_wrapper_patches,
+        model.callbacks,
+        model.injections,
+        model.attachments,
+        model.forced_hooks,
+    )
 
 
 def is_guided(model: Model) -> bool:

@@ -27,28 +27,32 @@ bit-identical.
 
 
 @dataclass(frozen=True)
+class Level:
+    """The blocks of a UNet's decoder that share a size.
+
+    `first` is the number of the first, `width` counts channels, and `stride` latent pixels.
+    """
+
+    first: int
+    width: int
+    stride: int
+
+
+@dataclass(frozen=True)
 class Sites:
-    """`patch` is a transformer's token, in latent pixels along a side. A UNet has None."""
+    """A transformer has a `patch`: a token's side in latent pixels. A UNet has `levels`."""
 
     count: int
-    default: tuple[int, ...]
-    patch: int | None
-
-    @property
-    def flanks(self) -> list[int]:
-        """The blocks to either side of the default ones, which hold shapes harder still."""
-        width = math.ceil(len(self.default) / 4)
-        span = range(max(self.default[0] - width, 0), min(self.default[-1] + width + 1, self.count))
-        return [block for block in span if block not in self.default]
+    patch: int | None = None
+    levels: tuple[Level, ...] = ()
 
 
 def find_sites(network: nn.Module) -> Sites | None:
     """The sites of a MODEL's diffusion_model, or None if its architecture is unknown."""
     if family := family_of(network):
-        count = len(_blocks(network, family))
-        return Sites(count, _quarter_depth(count), family.patch(network))
+        return Sites(len(_blocks(network, family)), family.patch(network))
     if isinstance(network, UNetModel) and type(network.output_blocks[0][0]) is ResBlock:
-        return Sites(len(network.output_blocks), _widest_level(network), None)
+        return Sites(len(network.output_blocks), levels=_levels(network))
     return None
 
 
@@ -173,15 +177,10 @@ def _forerunners(network: Any, family: Family) -> Iterator[nn.Module]:
             yield from module if isinstance(module, nn.ModuleList) else [module]
 
 
-def _quarter_depth(count: int) -> tuple[int, ...]:
-    """ReFlex's blocks 13 to 19 of Flux's 0 to 56, at the same share of the depth, rounded out."""
-    return tuple(range(13 * (count - 1) // 56, math.ceil(19 * (count - 1) / 56) + 1))
-
-
-def _widest_level(unet: UNetModel) -> tuple[int, int]:
-    """The first two blocks of the finest decoder level that has full width."""
+def _levels(unet: UNetModel) -> tuple[Level, ...]:
     blocks = unet.output_blocks
-    widths = [block[0].out_channels for block in blocks]
-    starts = [0] + [i + 1 for i, block in enumerate(blocks) if isinstance(block[-1], Upsample)]
-    first = max(start for start in starts if widths[start] == max(widths))
-    return first, first + 1
+    firsts = [0] + [i + 1 for i, block in enumerate(blocks) if isinstance(block[-1], Upsample)]
+    return tuple(
+        Level(first, blocks[first][0].out_channels, 2 ** (len(firsts) - 1 - number))
+        for number, first in enumerate(firsts)
+    )

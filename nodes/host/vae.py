@@ -28,6 +28,11 @@ def shrink_factor(vae: VAE) -> int:
     return int(vae.spacial_compression_encode())
 
 
+def side_multiple(vae: VAE) -> int:
+    """A number of picture pixels that every model's patches divide."""
+    return 32 if shrink_factor(vae) == 1 else 2 * shrink_factor(vae)
+
+
 def encode(vae: VAE, pictures: Tensor) -> Tensor:
     """Still pictures to float32 latents on the CPU. A video VAE would take a batch for one clip."""
     parts = pictures.split(1) if vae.latent_dim == 3 else [pictures]

@@ -1,1 +1,1 @@
-"""The four steps behind every node: frame, read, guide, sample."""
+"""Frequency Translate: a plan, then frame, read, guide, sample, finish. See translation.py."""

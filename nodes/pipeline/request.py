@@ -15,10 +15,8 @@ from ..inputs.pictures import (
     given_mask,
     in_colour,
 )
+from .plan import STYLE
 
-STRUCTURE, STYLE = "structure", "style"
-BANDS = {"appearance": "low", "layout": "mid", "contours": "high"}
-KEEPS = (STRUCTURE, STYLE, *BANDS)
 KEEP_THE_LOOK = (STYLE, "appearance")
 
 

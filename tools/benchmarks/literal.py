@@ -19,6 +19,7 @@ from frequency_guided_diffusion.frequency.bands import Band, substitute
 from frequency_guided_diffusion.frequency.colour import adain
 from frequency_guided_diffusion.nodes.host.capture import model_sites
 from frequency_guided_diffusion.nodes.host.sites import hooked
+from frequency_guided_diffusion.nodes.pipeline.profiles import profile_of
 
 CLEAN = -1  # the timestep after the last
 FBSDIFF_STEPS, FBSDIFF_GUIDED, INVERSION_STEPS, FGD_STEPS = 50, 28, 1000, 64
@@ -108,7 +109,7 @@ def fgd_structure_step(job: Job, x: Tensor, t: int = 500) -> Tensor:
     """One step of Eqs. 11-14 with its inversion. The gradient passes through decoder and UNet."""
     diffusion, unet = of_job(job), job.model.model.diffusion_model
     comfy.model_management.load_models_gpu([job.model, job.vae.patcher], force_full_load=True)
-    block, kept = model_sites(job.model).default[-1:], dict[int, Tensor]()
+    block, kept = profile_of(job.model).blocks(model_sites(job.model))[-1:], dict[int, Tensor]()
     target = grey(job.image).to(x.device)
     with torch.no_grad(), hooked(unet, block, x.shape, kept.setdefault):
         residual = x - diffusion.mean(x, diffusion.predict(x, t, 3.5), t, t - 10, 1)

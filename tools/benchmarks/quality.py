@@ -1,7 +1,6 @@
 """The quality benchmark: on the shapes models, or on your own model and pictures."""
 
 import argparse
-import math
 from pathlib import Path
 
 import torch
@@ -16,7 +15,7 @@ from .scores.published import published
 from .scores.restyle import restyle
 
 # isort: split
-from frequency_guided_diffusion.nodes.host.model import native_area
+from frequency_guided_diffusion.nodes.pipeline.profiles import profile_of
 
 PARTS = {part.__name__: part for part in (restyle, recolour, reshape, look, strength, published)}
 
@@ -72,7 +71,7 @@ def own_model(o: argparse.Namespace) -> None:
     )
     model = shifted(model, o.shift) if o.shift else model
     recipes = own.METHODS if o.blocks is None else sweep(model, o.blocks)
-    side = o.size or math.isqrt(native_area(model))
+    side = o.size or profile_of(model).side
     jobs = list(own.make_jobs((model, clip, vae), prompts, side, o.steps, o.cfg))
     name, shift = (o.checkpoint or o.diffusion_model).name, f", shift {o.shift}" if o.shift else ""
     title = f"{name}, {len(jobs)} pictures at {side}x{side}, {o.steps} steps, cfg {o.cfg}{shift}"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..host.wired import Job, Latent
 # isort: split
 import comfy.samplers
 
+from frequency_guided_diffusion.nodes.guidance.memo import memo
 from frequency_guided_diffusion.nodes.host.model import noise_schedule, scheduled_sigmas
 
 Recipe = Callable[[Job], Latent]
@@ -27,8 +27,9 @@ def translate(job: Job, **widgets: Any) -> Latent:
 
 
 def unread(job: Job) -> Job:
-    """Translate remembers its reading for each MODEL, so a clone has none."""
-    return replace(job, model=job.model.clone())
+    """The job, with all that has been read or sampled forgotten."""
+    memo.clear()
+    return job
 
 
 def at_guidance(conditioning: Any, guidance: float) -> Any:

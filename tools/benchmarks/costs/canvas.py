@@ -20,8 +20,9 @@ from .rig import STEPS, Rig
 
 # isort: split
 from frequency_guided_diffusion.frequency.frame import resized
-from frequency_guided_diffusion.nodes.pipeline.canvas import Canvas
-from frequency_guided_diffusion.nodes.pipeline.request import STRUCTURE, Request
+from frequency_guided_diffusion.nodes.pipeline.frame import Canvas
+from frequency_guided_diffusion.nodes.pipeline.plan import STRUCTURE
+from frequency_guided_diffusion.nodes.pipeline.request import Request
 
 LARGE, HUGE = (3000, 4000), (6124, 8165)
 

@@ -15,13 +15,13 @@ from .rig import STEPS, Rig
 # isort: split
 import comfy.supported_models
 
-from frequency_guided_diffusion.frequency.bands import INJECTION_RADIUS
+from frequency_guided_diffusion.frequency.bands import Band
+from frequency_guided_diffusion.nodes.guidance.extent import Extent
+from frequency_guided_diffusion.nodes.guidance.injection import Injection, InjectionGuide
+from frequency_guided_diffusion.nodes.guidance.reader import Reader, noised
 from frequency_guided_diffusion.nodes.host.graph import Progress
+from frequency_guided_diffusion.nodes.host.model import scheduled_sigmas
 from frequency_guided_diffusion.nodes.host.prompts import Prompt
-from frequency_guided_diffusion.nodes.pipeline.extent import Extent
-from frequency_guided_diffusion.nodes.pipeline.guides import Injection
-from frequency_guided_diffusion.nodes.pipeline.levels import spaced
-from frequency_guided_diffusion.nodes.pipeline.read import Reader, noised
 
 DOUBLE, SINGLE, INJECTED, WITH_FLANKS, TEXT_TOKENS = 19, 38, 7, 11, 512
 FLUX = TRANSFORMER | {
@@ -81,9 +81,11 @@ def flux_costs(rig: Rig) -> FluxCosts:
     network = randomised(model.model.diffusion_model)
     latent = torch.randn(1, 16, rig.size // 4, rig.size // 4)
     prompt = [[torch.randn(1, TEXT_TOKENS, 4096), {"pooled_output": torch.randn(1, 768)}]]
-    path = noised(model, latent, spaced(model, STEPS, new_subject=False), 0, [0])
-    reference = Reader(model, Prompt(prompt, prompt), Progress(model, 1)).donor(path, (0, 1))
-    injected = Injection(reference, dict.fromkeys((0, 1), Extent()), INJECTION_RADIUS).patch(model)
+    levels = scheduled_sigmas(model, "simple", round(STEPS * 2 / 3))[:-1]
+    path, band = noised(model, latent, tuple(levels), 0, [0]), Band("mirrored", 64, above=3)
+    injection = Injection(dict.fromkeys((0, 1), Extent()), band, (0, 1), feature_level=0.4)
+    reference = Reader(model, Prompt(prompt, prompt), Progress(model, 1)).donor(path, injection)
+    injected = InjectionGuide(injection, reference).patch(model)
     blocks = [network.get_submodule(f"{kind}_blocks.0") for kind in ("double", "single")]
     bare, hooked = ([_clocked(b, method) for b in blocks] for method in ("forward", "_call_impl"))
     whole = _clocked(network, "forward")

@@ -20,7 +20,7 @@ from .rig import STEPS, Rig
 
 # isort: split
 from frequency_guided_diffusion.nodes.host.vae import linear_decoder
-from frequency_guided_diffusion.nodes.pipeline.request import BANDS, KEEPS
+from frequency_guided_diffusion.nodes.pipeline.plan import BANDS, KEEPS
 
 
 @dataclass(frozen=True)

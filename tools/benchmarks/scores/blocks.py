@@ -3,17 +3,16 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 from ...host.wired import Job, Latent
-from ..recipes import Recipe, translate, unread
+from ..recipes import Recipe, translate
 
 # isort: split
-from frequency_guided_diffusion.nodes.host.sites import Sites, find_sites
-from frequency_guided_diffusion.nodes.pipeline import recipes
+from frequency_guided_diffusion.nodes.host.sites import find_sites
+from frequency_guided_diffusion.nodes.pipeline.profiles import Profile, profile_of
 
 POSITIONS = 8
 
@@ -22,21 +21,21 @@ def sweep(model: Any, ranges: Sequence[str]) -> dict[str, Recipe]:
     """The default blocks, and those ranges or else as many blocks at even steps of the depth."""
     if not (sites := find_sites(model.get_model_object("diffusion_model"))):
         sys.exit("--blocks needs a model whose layout this pack knows, and this is not one.")
-    spans = [_parse(text, sites.count) for text in ranges] or _across(sites)
+    usual, count = profile_of(model).blocks(sites), sites.count
+    spans = [_parse(text, count) for text in ranges] or _across(len(usual), count)
     return {
-        _name(span, sites): partial(_translate, sites=replace(sites, default=span))
-        for span in sorted({sites.default, *spans})
+        _name(span, usual, count): partial(_translate, blocks=span)
+        for span in sorted({usual, *spans})
     }
 
 
-def _translate(job: Job, sites: Sites) -> Latent:
-    with patch.object(recipes, "model_sites", return_value=sites):
-        return translate(unread(job))
+def _translate(job: Job, blocks: tuple[int, ...]) -> Latent:
+    with patch.object(Profile, "blocks", return_value=blocks):
+        return translate(job)
 
 
-def _across(sites: Sites) -> list[tuple[int, ...]]:
-    width = len(sites.default)
-    starts = (i * (sites.count - width) // (POSITIONS - 1) for i in range(POSITIONS))
+def _across(width: int, count: int) -> list[tuple[int, ...]]:
+    starts = (i * (count - width) // (POSITIONS - 1) for i in range(POSITIONS))
     return [tuple(range(start, start + width)) for start in starts]
 
 
@@ -47,6 +46,6 @@ def _parse(text: str, count: int) -> tuple[int, ...]:
     return tuple(range(first, last + 1))
 
 
-def _name(span: tuple[int, ...], sites: Sites) -> str:
-    mark = " (default)" if span == sites.default else ""
-    return f"blocks {span[0]}-{span[-1]} of {sites.count}{mark}"
+def _name(span: tuple[int, ...], usual: tuple[int, ...], count: int) -> str:
+    mark = " (default)" if span == usual else ""
+    return f"blocks {span[0]}-{span[-1]} of {count}{mark}"

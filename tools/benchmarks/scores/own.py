@@ -21,7 +21,7 @@ from .distances import NAMES, NOTE, dino, distances
 
 # isort: split
 from frequency_guided_diffusion.nodes.host.vae import decode, encode
-from frequency_guided_diffusion.nodes.pipeline.request import KEEPS
+from frequency_guided_diffusion.nodes.pipeline.plan import KEEPS
 
 METHODS: dict[str, Recipe] = {
     "img2img, denoise 0.6": partial(img2img, denoise=0.6),

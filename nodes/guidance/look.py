@@ -11,12 +11,10 @@ from ...frequency.look import Look, match_look, measure
 from ..host.model import Model, latent_factor, noise_schedule, to_model_space
 from ..host.patches import edit_predictions
 from ..host.run import Edit, Run
-from ..host.vae import VAE
+from ..host.vae import VAE, side_multiple
 from ..inputs.pictures import check_batch, in_colour
-from .canvas import side_multiple
 from .extent import Extent
-from .memo import Memo
-from .read import encoded
+from .reader import encoded
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,11 @@ class LookGuide:
         return self.extent.confine(edit, run)
 
 
-def look_of(
-    memo: Memo, model: Model, vae: VAE, image: Tensor, mask: Tensor | None, area: float
-) -> Look:
+def look_of(model: Model, vae: VAE, image: Tensor, mask: Tensor | None, area: float) -> Look:
     """A picture larger than `area` pixels is scaled down to it."""
     area = min(area, image.shape[1] * image.shape[2])
     pictures = frame.whole(image.shape, area, side_multiple(vae)).cut(in_colour(image))
-    latent = to_model_space(model, encoded(memo, model, vae, pictures))
+    latent = to_model_space(model, encoded(model, vae, pictures))
     size = latent.shape[-2:]
     region = torch.ones(1, *size) if mask is None else masks.resized(mask, size)
     return measure(latent, region, latent_factor(model))[0]

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from ...frequency import frame, masks
 from ...frequency.change import nearby_size
-from ..host.model import Model, native_area, to_model_space
-from ..host.vae import VAE, decode, encode, shrink_factor
+from ..host.model import Model, to_model_space
+from ..host.vae import VAE, decode, encode, shrink_factor, side_multiple
+from .profiles import profile_of
 
 SEAM = 8  # pixels at the working size, over which an edit fades out beyond its mask
 UNCHANGED = 0.05  # a latent pixel that moved less, in the model's space, fades to the source
@@ -23,13 +24,8 @@ def working_area(model: Model, picture: Tensor, megapixels: float, edits: bool =
     A model that `edits` reference latents gets them at one megapixel, and must see both alike.
     """
     if not megapixels:
-        return min(native_area(model), 2**20) if edits else native_area(model)
+        return min(profile_of(model).side ** 2, 2**20) if edits else profile_of(model).side ** 2
     return min(megapixels * 2**20, math.prod(picture.shape[1:3]))
-
-
-def side_multiple(vae: VAE) -> int:
-    """What every model's patches divide."""
-    return 32 if shrink_factor(vae) == 1 else 2 * shrink_factor(vae)
 
 
 class Canvas:
