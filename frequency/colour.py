@@ -35,6 +35,11 @@ def transport(covariances: Tensor) -> Tensor:
     precision.
     """
     pair = covariances.cpu().numpy().astype(np.float64)
+    if not np.isfinite(pair).all():
+        raise ValueError(
+            "The latent overflowed, so its colours cannot be matched. Check that sigmas come from "
+            "this model's scheduler, and lower cfg."
+        )
     own, wanted = pair + (1e-6 * pair.max((-2, -1), keepdims=True) + 1e-12) * np.eye(pair.shape[-1])
     root = _power(wanted, 0.5)
     matrix = root @ _power(root @ own @ root, -0.5) @ root

@@ -60,11 +60,19 @@ def ddim_invert(
     return noises
 
 
-def draw_noises(source: Tensor, levels: int, seed: int, items: Sequence[int]) -> Tensor:
-    """Independent noise for each level. An item's noise depends on the seed and its number only."""
+def draw_noises(
+    source: Tensor, levels: int, seed: int, items: Sequence[int], antithetic: bool = False
+) -> Tensor:
+    """Independent noise for each level. An item's noise depends on the seed and its number only.
+
+    `antithetic` makes every second draw the opposite of the one before, so their errors cancel.
+    """
     shape = (levels, *source.shape[1:])
     draws = [np.random.default_rng([seed, i]).standard_normal(shape, np.float32) for i in items]
-    return torch.from_numpy(np.stack(draws, axis=1))
+    noises = np.stack(draws, axis=1)
+    if antithetic:
+        noises[1::2] = -noises[: levels - 1 : 2]
+    return torch.from_numpy(noises)
 
 
 def ddpm_invert(

@@ -1,8 +1,9 @@
 """The look of a reference: its ground colour, and how its figure stands out in each band.
 
-Latents are (batch, channels, ..., h, w), and regions weigh their pixels as (batch, h, w). A pixel
-counts by how far it lies from the ground, so nothing here depends on the area that the subject
-takes. The match is one linear map for each band, which can draw no layout of its own.
+Latents are (batch, channels, ..., h, w), and regions weigh their pixels as (batch, h, w). In a
+graphic, a pixel counts by how far it lies from the ground, so nothing depends on the area that the
+subject takes. In any other picture all pixels count alike, and the ground is their mean. The match
+is one linear map for each band, which can draw no layout of its own.
 """
 
 import math
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from .colour import transport
 from .device import upload
+from .filters import blurred
 
 BLURS = 6.0, 16.0  # picture pixels: the Gaussians that part the fine, middle and broad bands
 MOST_GAIN = 3.0  # of the whole picture's contrast, and of a band's beyond that
@@ -27,13 +29,17 @@ class Look:
     """What is measured of a batch of latents.
 
     Attributes:
-        ground: The median colour, (batch, channels, 1).
+        present: Whether anything of each was measured, as (batch, 1, 1).
+        graphic: Whether each is a figure on a plain ground, of the same shape.
+        ground: The ground's colour, (batch, channels, 1).
         accent: The unit direction in which the figure leaves the ground, of the same shape.
         clutter: How far the ground strays from its colour, relative to the figure.
         contrast: The figure's root mean square distance from the ground.
         moments: The figure's second moments, (bands, batch, channels, channels), at contrast 1.
     """
 
+    present: Tensor
+    graphic: Tensor
     ground: Tensor
     accent: Tensor
     clutter: Tensor
@@ -44,21 +50,24 @@ class Look:
         return Look(*(upload(tensor, device) for tensor in vars(self).values()))
 
 
-def measure(latent: Tensor, region: Tensor, factor: int) -> tuple[Look, Tensor]:
+def measure(latent: Tensor, region: Tensor, factor: int, graphic: Tensor) -> tuple[Look, Tensor]:
     """The look, and the latent less its ground as (bands, batch, channels, pixels)."""
     pixels = latent.flatten(2)
     weights = region.flatten(1).repeat(1, math.prod(latent.shape[2:-2]))[:, None]
-    ground = _median(pixels, weights)
+    graphic = graphic.view(-1, 1, 1)
+    ground = torch.where(graphic, _median(pixels, weights), pixels @ _shares(weights).mT)
     figure = pixels - ground
     distance = _length(figure)
-    salience = _shares(weights * distance)
+    salience = _shares(weights * torch.where(graphic, distance, 1))
     contrast = (salience * distance**2).sum(2, keepdim=True).sqrt().clamp(min=1e-6)
     nearness = _shares(weights / (distance + 0.05 * contrast))
     clutter = (nearness * distance).sum(2, keepdim=True) / contrast
     accent = F.normalize((salience * figure).sum(2, keepdim=True), dim=1)
     bands = _bands(figure.view_as(latent), weights.view(-1, 1, *latent.shape[2:]), factor)
     moments = (bands * salience) @ bands.mT / contrast**2
-    return Look(ground, accent, clutter, contrast, moments), bands
+    return Look(
+        weights.any(2, keepdim=True), graphic, ground, accent, clutter, contrast, moments
+    ), bands
 
 
 def match_look(
@@ -71,7 +80,7 @@ def match_look(
     texture: float,
 ) -> Tensor:
     """A prediction in the wanted look. `texture` weighs the fine band and `palette` the rest."""
-    own, bands = measure(x, region, factor)
+    own, bands = measure(x, region, factor, wanted.graphic)
     turn = _turn(own, wanted)
     moments = torch.stack([turn @ own.moments @ turn.mT, wanted.moments.expand_as(own.moments)])
     power = moments.diagonal(dim1=-2, dim2=-1).mean(-1)[..., None, None].clamp(min=1e-12)
@@ -81,7 +90,8 @@ def match_look(
     )
     shapes = moments / power + RIDGE * torch.eye(x.shape[1], device=x.device)
     fine, *broad = gain * transport(shapes) @ turn @ bands - bands
-    return x + (texture * fine + palette * (sum(broad) + wanted.ground - own.ground)).view_as(x)
+    change = texture * fine + palette * (sum(broad) + wanted.ground - own.ground)
+    return x + (wanted.present * change).view_as(x)
 
 
 def _turn(own: Look, wanted: Look) -> Tensor:
@@ -91,7 +101,7 @@ def _turn(own: Look, wanted: Look) -> Tensor:
     turning it would give a negative.
     """
     clutter = torch.maximum(own.clutter, wanted.clutter)
-    share = ((BUSY - clutter) / (BUSY - PLAIN)).clamp(0, 1)
+    share = ((BUSY - clutter) / (BUSY - PLAIN)).clamp(0, 1) * wanted.graphic
     start, end = own.accent, F.normalize(own.accent.lerp(wanted.accent, share), dim=1)
     return _mirror(end) @ _mirror(F.normalize(start + end, dim=1))
 
@@ -110,21 +120,13 @@ def _median(pixels: Tensor, weights: Tensor) -> Tensor:
 
 def _bands(x: Tensor, region: Tensor, factor: int) -> Tensor:
     """Fine, middle and broad parts that sum to x. What lies outside the region is not seen."""
+    factor = min(factor, 8)  # on a coarser latent, the fine band would be empty
+    maps, region = x.flatten(1, -3), region.flatten(1, -3)[:, :1]
     soft, softer = (
-        _blurred(x * region, blur / factor) / _blurred(region, blur / factor).clamp(min=1e-6)
+        blurred(maps * region, blur / factor) / blurred(region, blur / factor).clamp(min=1e-6)
         for blur in BLURS
     )
-    return torch.stack([x - soft, soft - softer, softer]).flatten(3)
-
-
-def _blurred(x: Tensor, deviation: float) -> Tensor:
-    reach = math.ceil(2.5 * deviation)
-    kernel = (-((torch.arange(-reach, reach + 1, device=x.device) / deviation) ** 2) / 2).exp()
-    maps = x.flatten(1, -3)
-    kernel = kernel.expand(maps.shape[1], 1, 1, -1)
-    for weight in (kernel, kernel.mT):
-        maps = F.conv2d(maps, weight, padding="same", groups=maps.shape[1])
-    return maps.view_as(x)
+    return torch.stack([maps - soft, soft - softer, softer]).reshape(3, *x.shape[:2], -1)
 
 
 def _length(pixels: Tensor) -> Tensor:

@@ -8,14 +8,19 @@ from torch import Tensor
 BLANK = 0.05  # fainter than this is a file's rounding or compression, not paint
 
 
+def cleaned(mask: Tensor) -> Tensor:
+    """A copy in 0..1 on the CPU, without what is too faint to be paint."""
+    return F.threshold(mask.float().cpu(), BLANK, 0.0).clamp_(max=1)
+
+
 def resized(mask: Tensor, size: Sequence[int]) -> Tensor:
-    """In 0..1. A larger pixel takes the strongest paint that it covers, so no stroke is lost."""
-    shrinks = mask.shape[1] >= size[0] and mask.shape[2] >= size[1]
-    if shrinks:
-        mask = F.adaptive_max_pool2d(mask.float(), tuple(size))
-    else:
+    """Cleaned. A larger pixel takes the strongest paint that it covers, so no stroke is lost."""
+    shrunk = tuple(min(pair) for pair in zip(mask.shape[1:], size, strict=True))
+    if shrunk != mask.shape[1:]:
+        mask = F.adaptive_max_pool2d(mask.float(), shrunk)
+    if shrunk != tuple(size):
         mask = F.interpolate(mask.float()[:, None], tuple(size), mode="bilinear")[:, 0]
-    return F.threshold(mask.cpu(), BLANK, 0.0).clamp_(max=1)
+    return cleaned(mask)
 
 
 def on_latent(mask: Tensor, size: Sequence[int]) -> Tensor:
@@ -35,11 +40,11 @@ def vae_crop(pictures: Tensor, factor: int) -> Tensor:
 
 
 def feathered(mask: Tensor, width: int) -> Tensor:
-    """The mask, falling to exactly 0 over an even `width` of pixels around it."""
-    r = width // 2
-    passes = (((2 * r + 1, 1), (r, 0)), ((1, 2 * r + 1), (0, r)))
-    for kernel, padding in passes:
-        mask = F.max_pool2d(mask, kernel, 1, padding)
-    for kernel, padding in passes:
-        mask = F.avg_pool2d(mask, kernel, 1, padding, count_include_pad=False)
-    return mask
+    """The mask, in place, fading out around its paint. No pixel further than `width` is reached."""
+    for axis in (1, 2):
+        for step in (2**n for n in range(width.bit_length())):  # each doubles the reach
+            if (length := mask.shape[axis] - step) > 0:
+                faded = mask - step / (width + 1)
+                mask.narrow(axis, step, length).clamp_(min=faded.narrow(axis, 0, length))
+                mask.narrow(axis, 0, length).clamp_(min=faded.narrow(axis, step, length))
+    return F.threshold(mask, 1e-4, 0.0, inplace=True)

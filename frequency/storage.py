@@ -29,6 +29,8 @@ def serialise(trajectory: Trajectory) -> bytearray:
         "schedule": json.dumps(asdict(trajectory.schedule)),
         "sigmas": json.dumps(trajectory.sigmas),
     }
+    if trajectory.references is not None:
+        header["references"] = str(trajectory.references)
     present = {name: t.contiguous() for name, t in tensors.items() if t is not None}
     content = bytearray(safetensors.torch.save(present, header))
     # safetensors writes the metadata's keys in a random order.
@@ -57,6 +59,7 @@ def load(path: Path) -> Trajectory:
             header["latent_format"],
             NoiseSchedule(**json.loads(header["schedule"])),
             sigmas=tuple(json.loads(header["sigmas"])),
+            references=json.loads(header.get("references", "null")),
             **tensors,
         )
         if _is_sound(trajectory):
@@ -85,6 +88,7 @@ def _is_sound(trajectory: Trajectory) -> bool:
         source.ndim in (4, 5)
         and source.numel() > 0
         and isinstance(schedule.flow, bool)
+        and isinstance(trajectory.references, int | None)
         and 0 < len(sigmas) <= MAX_STEPS
         and all(high > low for high, low in pairwise(sigmas))
         and all(0 < n < math.inf for n in (*sigmas, schedule.sigma_max, schedule.noise_scale))

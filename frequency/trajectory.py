@@ -11,7 +11,10 @@ from torch import Tensor
 from .schedule import NoiseSchedule
 
 Features = tuple[Mapping[int, Tensor], ...]
-"""For each of some noise levels, a map for each block."""
+"""For each of some noise levels, each block's maps as (passes, batch, channels, ..., h, w).
+
+There is one pass, or one for each side of CFG.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Trajectory:
         noises: For each level, the epsilon that takes the source there.
         denoised: For each level, the model's prediction of the source. Only a DDPM inversion has
             these; they make it replayable, and mark its noises as independent draws.
+        references: How many reference latents those predictions were made with, if that is known.
     """
 
     latent_format: str
@@ -34,6 +38,7 @@ class Trajectory:
     sigmas: tuple[float, ...]
     noises: Tensor
     denoised: Tensor | None = None
+    references: int | None = None
 
     @property
     def replayable(self) -> bool:

@@ -8,6 +8,7 @@ from .injection import ConvInjectionPatch
 from .inversion import DDIMInversion, DDPMInversion
 from .look import LookGuidance
 from .preview import BandPreview
+from .restore import Restore
 from .substitution import BandSubstitute, LowFreqAdaINSampler
 from .translate import Translate
 
@@ -16,6 +17,7 @@ class FrequencyExtension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
             Translate,
+            Restore,
             DDIMInversion,
             DDPMInversion,
             BandSubstitute,

@@ -13,7 +13,7 @@ from ..frequency.masks import vae_crop
 from .guidance.alignment import AlignmentGuide
 from .guidance.extent import Extent
 from .guidance.reader import encoded
-from .host.model import Model
+from .host.model import Model, is_unet
 from .host.patches import reserve_memory
 from .host.vae import (
     VAE,
@@ -23,9 +23,8 @@ from .host.vae import (
     linear_decoder,
     shrink_factor,
 )
-from .inputs.pictures import check_not_flat, check_picture, check_vae, in_colour
+from .inputs.pictures import check_picture, check_vae, flat_picture, in_colour, is_flat
 from .inputs.widgets import advanced, extent_inputs, schema, threshold_input
-from .pipeline.profiles import profile_of
 
 LINEAR, EXACT = "linear", "exact"
 MAGNITUDE, POSITIVE = "magnitude", "positive"
@@ -97,7 +96,8 @@ class AlignmentGuidance(io.ComfyNode):
         check_vae(vae, model)
         check_picture(image, shrink_factor(vae))
         image = vae_crop(in_colour(image), shrink_factor(vae))[..., :3].cpu()
-        check_not_flat(image)
+        if all(map(is_flat, image)):
+            raise flat_picture()
         mask = edge_mask(grey(image), radius, signed=edges == POSITIVE)
         if not mask.any():
             raise ValueError("image has no edges as fine as radius. Lower radius.")
@@ -106,5 +106,5 @@ class AlignmentGuidance(io.ComfyNode):
             model = reserve_memory(model, partial(exact_decoder_bytes, vae))
         make_decoder = partial(exact_decoder, vae) if decoder == EXACT else linear_decoder(vae).to
         source = encoded(model, vae, image)
-        extent = replace(extent, spares_last=profile_of(model).frees_last_step)
+        extent = replace(extent, spares_last=not is_unet(model))
         return io.NodeOutput(AlignmentGuide(source, mask, make_decoder, extent, scale).patch(model))

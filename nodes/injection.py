@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from comfy_api.latest import io
 
-from ..frequency.bands import INJECTION_RADIUS
+from ..frequency.bands import INJECTION_RADIUS, PICTURE_SIDE
 from ..frequency.trajectory import Trajectory
 from .guidance.extent import Extent
 from .guidance.fit import check_model
-from .guidance.injection import Injection, InjectionGuide, check_injectable
-from .guidance.reader import Reader
+from .guidance.injection import Injection, InjectionGuide, check_injectable, injected_band
+from .guidance.reader import Reader, check_features
 from .host.capture import model_sites
 from .host.graph import Progress
 from .host.model import Model, latent_factor, scheduled_sigmas
-from .host.prompts import Conditioning, Prompt
+from .host.prompts import Conditioning, Prompt, at_guidance_1
 from .host.sites import Sites
 from .inputs.widgets import (
     STEPS,
@@ -26,10 +26,11 @@ from .inputs.widgets import (
     threshold_input,
     trajectory_input,
 )
-from .pipeline.plan import injected_band
 from .pipeline.profiles import profile_of
 
 AUTO = "auto"
+TOKEN_SPAN = 384  # on a transformer, radius counts cycles in this many picture pixels
+FEWER = "Use fewer steps or blocks, or fewer or smaller pictures."
 
 
 class ConvInjectionPatch(io.ComfyNode):
@@ -88,11 +89,14 @@ class ConvInjectionPatch(io.ComfyNode):
         extent = replace(extent, spares_last=bool(sites.patch))
         if not any(extent.weights(model, sigmas)):
             raise ValueError(extent.missed(sigmas))
-        band = injected_band(sites, latent_factor(model), radius)
+        span = TOKEN_SPAN if sites.patch else PICTURE_SIDE
+        band = injected_band(sites, latent_factor(model), radius, span)
         level = trajectory.schedule.sigma(profile.feature_ratio)
         injection = Injection(dict.fromkeys(chosen, extent), band, chosen, level)
         passes = len(sigmas) if sites.patch else len(sigmas) - 1
-        reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, passes))
+        prompt = Prompt.alone(at_guidance_1(model, conditioning))
+        check_features(model, injection, trajectory.source.shape, passes, prompt, FEWER)
+        reader = Reader(model, prompt, Progress(model, passes))
         reference = reader.for_injection(trajectory, injection, tuple(sigmas[:-1]))
         if not any(band.mask(*f.shape[-2:]).any() for f in reference.features[0].values()):
             raise ValueError("radius is above every frequency of these features. Lower it.")

@@ -14,7 +14,7 @@ from .guidance.replay import replay_outputs, replay_values
 from .host.capture import model_sites, obstacle
 from .host.graph import Progress
 from .host.model import SCHEDULERS, Model, noise_schedule, scheduled_sigmas
-from .host.prompts import Conditioning, Prompt
+from .host.prompts import Conditioning, Prompt, at_guidance_1
 from .inputs.pictures import picture_latent
 from .inputs.sigmas import noise_levels
 from .inputs.widgets import (
@@ -87,7 +87,9 @@ class DDIMInversion(io.ComfyNode):
             levels = logarithmic_sigmas(noise_schedule(model), steps)
         else:
             levels = noise_levels(scheduled_sigmas(model, "simple", steps), noise_schedule(model))
-        reader = Reader(model, Prompt(conditioning, conditioning), Progress(model, len(levels)))
+        reader = Reader(
+            model, Prompt.alone(at_guidance_1(model, conditioning)), Progress(model, len(levels))
+        )
         return io.NodeOutput(reader.ddim(samples, levels, second_order))
 
 
@@ -154,7 +156,8 @@ class DDPMInversion(io.ComfyNode):
         samples = picture_latent(latent, model)
         path = noised(model, samples, levels, seed, latent.get("batch_index", range(len(samples))))
         blocks = _likely_blocks(model, path) if cfg == 1 else ()
-        reader = Reader(model, Prompt(positive, negative, cfg), Progress(model, len(levels)))
+        prompt = Prompt(at_guidance_1(model, positive), at_guidance_1(model, negative), cfg)
+        reader = Reader(model, prompt, Progress(model, len(levels)))
         return io.NodeOutput(*replay_values(reader.ddpm(path, blocks).trajectory))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from comfy_api.latest import io
 from torch import Tensor
 
@@ -10,7 +11,8 @@ from .guidance.extent import Extent
 from .guidance.look import LookGuide, look_of
 from .host.model import Model
 from .host.vae import VAE
-from .inputs.pictures import check_batch, check_picture, check_vae, painted_mask
+from .inputs.masks import painted_mask
+from .inputs.pictures import check_batch, check_picture, check_vae
 from .inputs.widgets import extent_inputs, fraction_input, schema
 from .pipeline.profiles import profile_of
 
@@ -58,5 +60,5 @@ class LookGuidance(io.ComfyNode):
         check_picture(image, 1)
         if (part := painted_mask(image_mask, "image_mask")) is not None:
             check_batch("image_mask", len(part), len(image), "image")
-        look = look_of(model, vae, image, part, profile_of(model).side ** 2)
+        look, _ = look_of(model, vae, image, part, profile_of(model).side ** 2, torch.tensor(True))
         return io.NodeOutput(LookGuide(look, extent, palette, texture).patch(model))

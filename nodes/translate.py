@@ -6,13 +6,14 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..frequency.limits import MAX_STEPS
-from .host.graph import Progress
-from .inputs.pictures import blank_mask
+from .host.graph import Progress, is_wordless
+from .inputs.lists import numbered, paired
 from .inputs.widgets import (
     STEPS,
     advanced,
+    alpha_input,
     cfg_input,
-    check_widgets,
+    finish_inputs,
     fraction_input,
     schema,
     seed_input,
@@ -32,11 +33,12 @@ class Translate(io.ComfyNode):
             "style transfer",
             "restyle",
             "inpaint",
+            "edit",
             node_id="FrequencyTranslate",
             display_name="Frequency Translate",
             description="Redraws a picture from a prompt, keeping its look, layout or outlines.",
             inputs=[
-                io.Model.Input("model", tooltip="Any text-to-image model, with its LoRAs."),
+                io.Model.Input("model", tooltip="Any text-to-image or edit model, with its LoRAs."),
                 io.Vae.Input("vae", tooltip="The model's VAE."),
                 io.Image.Input("image", tooltip="The source picture."),
                 io.Conditioning.Input("positive", tooltip="Describes the picture that you want."),
@@ -47,7 +49,8 @@ class Translate(io.ComfyNode):
                     default=STRUCTURE,
                     tooltip="structure: the same shapes in a new style. style: a new subject in "
                     "the same look. appearance: colours and layout. layout: the arrangement. "
-                    "contours: the outlines, loosely.",
+                    "contours: the outlines, loosely. surroundings: all that the prompt leaves "
+                    "alone; for edit models, and to add, remove or replace a masked thing.",
                 ),
                 fraction_input("strength", 0.5, "From free (0) to faithful to the source (1)."),
                 seed_input(),
@@ -69,13 +72,13 @@ class Translate(io.ComfyNode):
                 io.Conditioning.Input(
                     "source",
                     optional=True,
-                    tooltip="Describes the source picture; it may be empty. Without it negative "
-                    "stands in, and the source is read again whenever negative changes.",
+                    tooltip="Describes the source picture. Copy it to positive, and change "
+                    "only the words that should change. Unconnected, negative stands in.",
                 ),
                 io.Mask.Input(
                     "mask",
                     optional=True,
-                    tooltip="Only the white area changes. The model works on a crop around it.",
+                    tooltip="Only the white area changes. Each island gets its own crop.",
                 ),
                 io.Sigmas.Input(
                     "sigmas",
@@ -87,7 +90,7 @@ class Translate(io.ComfyNode):
                     "look",
                     optional=True,
                     tooltip="A second picture, whose colours and grain the result takes. "
-                    "For structure, layout and contours.",
+                    "Not for style or appearance.",
                 ),
                 advanced(
                     io.Float.Input(
@@ -109,6 +112,8 @@ class Translate(io.ComfyNode):
                         "of a clip flicker less.",
                     )
                 ),
+                alpha_input(),
+                *finish_inputs(),
             ],
             outputs=[
                 io.Latent.Output(
@@ -117,33 +122,25 @@ class Translate(io.ComfyNode):
                 io.Image.Output(
                     tooltip="The finished picture, at the size of the source.", is_output_list=True
                 ),
+                io.Mask.Output(tooltip="Where the picture changed.", is_output_list=True),
             ],
+            hidden=[io.Hidden.dynprompt],
             is_input_list=True,
         )
 
     @classmethod
     def execute(cls, **lists: list[Any]) -> io.NodeOutput:
         """Lists come whole, so that all is checked before any work and one bar covers it."""
-        jobs = [Translation(Request(**inputs)) for inputs in _items(cls, lists)]
-        if all(job.is_idle for job in jobs):
-            raise blank_mask("mask")
+        items, jobs, results = paired(cls, lists), [], []
+        empty = is_wordless(cls.hidden and cls.hidden.dynprompt, "source")
+        for number, inputs in enumerate(items):
+            with numbered(number, len(items)):
+                jobs.append(Translation(Request(**inputs, source_is_empty=empty)))
+        if all(job.refusal for job in jobs) and jobs[0].refusal:
+            with numbered(0, len(jobs)):
+                raise jobs[0].refusal
         *starts, total = accumulate((job.steps for job in jobs), initial=0)
-        results = [
-            job.run(Progress(job.request.model, total, start))
-            for job, start in zip(jobs, starts, strict=True)
-        ]
+        for number, (job, start) in enumerate(zip(jobs, starts, strict=True)):
+            with numbered(number, len(jobs)):
+                results.append(job.run(Progress(job.request.model, total, start)))
         return io.NodeOutput(*map(list, zip(*results, strict=True)))
-
-
-def _items(node: type[io.ComfyNode], lists: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    """As the host pairs lists: a shorter one repeats its last item."""
-    for name, values in lists.items():
-        if not values:
-            raise ValueError(f"{name} is an empty list. Give it at least one item.")
-    items = [
-        {name: values[min(i, len(values) - 1)] for name, values in lists.items()}
-        for i in range(max(map(len, lists.values())))
-    ]
-    for item in items:
-        check_widgets(node, item)
-    return items

@@ -9,7 +9,8 @@ from frequency_guided_diffusion.nodes.host.sites import Sites, find_sites, hooke
 from tests import zoo
 from tests.helpers import distance, randn
 from tools.host.inprocess import call
-from tools.shapes.model import build, shapes_model
+from tools.shapes.model import shapes_model
+from tools.shapes.networks import build
 
 # isort: split
 import comfy.sample

@@ -8,7 +8,8 @@ import torch
 from tests.helpers import randn
 from tools.host.inprocess import call
 from tools.host.wired import Job
-from tools.shapes.model import SD15_UNET, UNET, build, randomised
+from tools.shapes.model import SD15_UNET, UNET, randomised
+from tools.shapes.networks import build
 
 # isort: split
 import comfy.cldm.cldm

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +15,8 @@ from ...frequency.device import upload
 from ...frequency.schedule import shares_above, step_at, steps_within
 from ..host.model import Model, noise_schedule, percent_to_sigma
 from ..host.run import Edit, Run
-from ..inputs.pictures import check_batch, painted_mask
+from ..inputs.masks import painted_mask
+from ..inputs.pictures import check_batch
 
 logger = logging.getLogger(__name__)
 
@@ -99,11 +101,12 @@ class Extent:
             mask = upload(self.region(run, shape[-2:]), device)
             return mask.view(len(mask), *[1] * (len(shape) - leading - 3), *shape[-2:])
 
-        def confined(x: Tensor, sigma: float) -> Tensor:
+        def confined(x: Tensor, sigma: float, *more: Any) -> Tensor:
             if not (weight := weights[step_at(run.sigmas, sigma)]):
                 return x
             exact = x.float()
-            return exact.lerp(edit(exact, sigma), weight * region(x.shape, x.device)).to(x.dtype)
+            edited = edit(exact, sigma, *more)
+            return exact.lerp(edited, weight * region(x.shape, x.device)).to(x.dtype)
 
         return confined
 

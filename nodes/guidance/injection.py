@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...frequency.bands import Band, substitute
+from ...frequency.bands import FEATURE_SIDE, PICTURE_SIDE, Band, substitute
 from ...frequency.device import upload
 from ...frequency.schedule import nearest
 from ...frequency.trajectory import Reference
@@ -16,6 +16,7 @@ from ..host.capture import obstacle
 from ..host.model import Model
 from ..host.patches import edit_features, reserve_memory
 from ..host.run import Edit, Run
+from ..host.sites import Sites
 from .extent import Extent
 from .fit import check_run
 from .replay import expect
@@ -58,16 +59,29 @@ class InjectionGuide:
         def features(level: int, block: int, device: torch.device) -> Tensor:
             return upload(self.reference.features[level][block], device)
 
-        def inject(block: int, h: Tensor, sigma: float) -> Tensor:
+        def inject(block: int, h: Tensor, sigma: float, sides: list[int]) -> Tensor:
             source = features(nearest(self.reference.levels, sigma), block, h.device)
+            if len(source) > 1:
+                source = torch.stack([source[side] for side in sides])
             if source.shape[-2:] != h.shape[-2:]:  # a later patch shrinks a UNet's maps
-                source = F.interpolate(source.float(), h.shape[-2:], mode="bilinear")
+                maps = F.interpolate(source.flatten(0, 1).float(), h.shape[-2:], mode="bilinear")
+                source = maps.unflatten(0, source.shape[:2])
             return substitute(h, source, self.injection.band)
 
         return {
             block: extent.confine(partial(inject, block), run, leading=1)
             for block, extent in self.injection.blocks.items()
         }
+
+
+def injected_band(sites: Sites, factor: int, radius: float, span: int) -> Band:
+    """Above `radius` cycles in `span` picture pixels, where a latent pixel is `factor` of those.
+
+    On a UNet it counts bins of the block's own map, as in the paper: 16 a side for 512 pixels.
+    """
+    if sites.patch:
+        return Band("mirrored", span / (sites.patch * factor), above=radius)
+    return Band("fft", FEATURE_SIDE * span / PICTURE_SIDE, above=radius)
 
 
 def check_injectable(model: Model, shape: torch.Size) -> None:

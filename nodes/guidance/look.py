@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ...frequency import frame, masks
+from ...frequency import masks
 from ...frequency.device import upload
+from ...frequency.frame import fitted, resized
+from ...frequency.grade import is_graphic
 from ...frequency.look import Look, match_look, measure
 from ..host.model import Model, latent_factor, noise_schedule, to_model_space
 from ..host.patches import edit_predictions
@@ -42,11 +45,27 @@ class LookGuide:
         return self.extent.confine(edit, run)
 
 
-def look_of(model: Model, vae: VAE, image: Tensor, mask: Tensor | None, area: float) -> Look:
-    """A picture larger than `area` pixels is scaled down to it."""
-    area = min(area, image.shape[1] * image.shape[2])
-    pictures = frame.whole(image.shape, area, side_multiple(vae)).cut(in_colour(image))
+def look_of(
+    model: Model, vae: VAE, image: Tensor, mask: Tensor | None, area: float, graphic: Tensor
+) -> tuple[Look, list[Tensor]]:
+    """The look of pictures, scaled down to `area`; and each one's colours, as (3, pixels).
+
+    Only what is opaque and within the mask counts. Figure and ground are told apart where the
+    picture is a graphic, and `graphic` says that the one to be made is too.
+    """
+    image, area = in_colour(image), min(area, image.shape[1] * image.shape[2])
+    size = fitted(image.shape[1:3], area, side_multiple(vae))
+    weights = torch.ones(len(image), *size) * (1 if mask is None else masks.resized(mask, size))
+    if image.shape[3] > 3:
+        weights *= 1 - masks.resized(1 - image[..., 3], size)
+    pictures = resized(image, size)
+    counted = weights >= weights.amax((1, 2), keepdim=True) / 2
+    colours = [picture[where].T for picture, where in zip(pictures, counted, strict=True)]
+    # What does not count takes the commonest colour, so that no false edge is encoded.
+    commonest = torch.stack([own.median(1).values for own in colours])[:, None, None]
+    pictures = torch.where(counted[..., None], pictures, commonest)
     latent = to_model_space(model, encoded(model, vae, pictures))
-    size = latent.shape[-2:]
-    region = torch.ones(1, *size) if mask is None else masks.resized(mask, size)
-    return measure(latent, region, latent_factor(model))[0]
+    region = F.adaptive_avg_pool2d(weights, (latent.shape[-2], latent.shape[-1]))
+    graphic = graphic & torch.tensor([is_graphic(picture) for picture in pictures])
+    latent = latent.expand(len(graphic), *latent.shape[1:])
+    return measure(latent, region, latent_factor(model), graphic)[0], colours

@@ -14,9 +14,9 @@ from ...frequency.trajectory import Features, Reference, Trajectory
 from ..host.capture import Capture, model_sites
 from ..host.evaluation import evaluate, levels_at_once
 from ..host.graph import Progress
-from ..host.model import Model, latent_format, noise_schedule, to_model_space
+from ..host.model import Model, feature_bytes, latent_format, noise_schedule, to_model_space
 from ..host.patches import for_reading, never_reached, patches_of
-from ..host.prompts import Prompt
+from ..host.prompts import Prompt, references_of
 from ..host.vae import VAE, encode
 from .digest import digest
 from .injection import Injection, InjectionGuide
@@ -25,11 +25,25 @@ from .memo import memo
 T = TypeVar("T")
 
 DDIM_STEPS = 12
-FEWER_FEATURES = "Use fewer steps, or fewer or smaller pictures."
 
 
 def check_size(latent: Sequence[int], tensors: int, remedy: str) -> None:
     check_bytes(4 * torch.Size(latent).numel() * (1 + tensors), "The trajectory", remedy)
+
+
+def check_features(
+    model: Model,
+    injection: Injection,
+    latent: Sequence[int],
+    levels: int,
+    prompt: Prompt,
+    remedy: str,
+) -> None:
+    """A UNet's are kept for each level and each side of CFG, and a transformer's once."""
+    sites = model_sites(model)
+    copies = 1 if sites.patch else levels * (1 if prompt.cfg == 1 else 2)
+    size = copies * sites.numbers(injection.captured, latent) * feature_bytes(model)
+    check_bytes(size, "The features", remedy)
 
 
 def encoded(model: Model, vae: VAE, pictures: Tensor) -> Tensor:
@@ -37,21 +51,30 @@ def encoded(model: Model, vae: VAE, pictures: Tensor) -> Tensor:
 
 
 def noised(
-    model: Model, latent: Tensor, levels: tuple[float, ...], seed: int, items: Sequence[int]
+    model: Model,
+    latent: Tensor,
+    levels: tuple[float, ...],
+    seed: int,
+    items: Sequence[int],
+    antithetic: bool = False,
 ) -> Trajectory:
     """A latent in the VAE's space under independent noises: a DDPM inversion, yet to be read."""
     source = to_model_space(model, latent.to("cpu", torch.float32, copy=True))
-    noises = draw_noises(source, len(levels), seed, items)
+    noises = draw_noises(source, len(levels), seed, items, antithetic)
     return Trajectory(latent_format(model), noise_schedule(model), source, levels, noises)
 
 
 @dataclass(frozen=True)
 class Reader:
-    """A model, and the prompt that describes the source to it."""
+    """A model, and the prompt that describes the source to it.
+
+    `name` stands for the prompt in the memo, where that holds copies that are made anew each time.
+    """
 
     model: Model
     prompt: Prompt
     progress: Progress
+    name: Any = None
 
     def ddim(self, latent: Tensor, levels: tuple[float, ...], second_order: bool) -> Trajectory:
         """DDIM inversion of a latent in the VAE's space."""
@@ -70,7 +93,7 @@ class Reader:
     def ddpm(self, path: Trajectory, blocks: Sequence[int] = ()) -> Reference:
         """DDPM inversion, with the features of those blocks at every level from the same passes."""
         denoised, features = self._capture(path, path.sigmas, blocks)
-        return Reference(replace(path, denoised=denoised), path.sigmas, features)
+        return Reference(self._predicted(path, denoised), path.sigmas, features)
 
     def for_injection(
         self, path: Trajectory, injection: Injection, levels: tuple[float, ...]
@@ -85,7 +108,7 @@ class Reader:
             return self._read_under(injection, reference) if levels == path.sigmas else reference
         denoised, features = self._capture(path, levels, injection.captured)
         _check_captured(features)
-        read = replace(path, denoised=denoised) if levels == path.sigmas else path
+        read = self._predicted(path, denoised) if levels == path.sigmas else path
         return Reference(read, levels, features)
 
     def donor(self, path: Trajectory, injection: Injection) -> Reference:
@@ -94,7 +117,8 @@ class Reader:
             level, (_, features) = path.sigmas[-1], self._last(path, injection)
         else:
             clean = replace(path, sigmas=(level,), noises=0 * path.noises[:1].abs(), denoised=None)
-            _, features = self._capture(clean, clean.sigmas, injection.captured)
+            unguided = replace(self, prompt=Prompt.alone(self.prompt.positive))
+            _, features = unguided._capture(clean, clean.sigmas, injection.captured)
         _check_captured(features)
         return Reference(path, (level,), features)
 
@@ -114,7 +138,7 @@ class Reader:
             return torch.cat([*parts, self._last(path, injection)[0]] if shares_last else parts)
 
         denoised = self._remembered((path, injection), read)
-        return replace(reference, trajectory=replace(path, denoised=denoised))
+        return replace(reference, trajectory=self._predicted(path, denoised))
 
     def _capture(
         self, path: Trajectory, levels: Sequence[float], blocks: Sequence[int]
@@ -129,8 +153,6 @@ class Reader:
                 def denoise_and_keep(x: Tensor, sigmas: Tensor) -> Tensor:
                     denoised = denoise(x, sigmas)
                     features.extend(capture.take(len(x) // len(source)))
-                    size = len(levels) * sum(f.nbytes for f in features[0].values())
-                    check_bytes(size, "The features", FEWER_FEATURES)
                     return denoised
 
                 at_once = levels_at_once(model, self.prompt, source)
@@ -140,6 +162,9 @@ class Reader:
 
         key = source, path.sigmas, path.noises, path.replayable and levels != path.sigmas
         return self._remembered((key, levels, blocks), read)
+
+    def _predicted(self, path: Trajectory, denoised: Tensor) -> Trajectory:
+        return replace(path, denoised=denoised, references=len(references_of(self.prompt.positive)))
 
     def _evaluate(
         self,
@@ -155,8 +180,13 @@ class Reader:
 
     @cached_property
     def _digest(self) -> bytes:
-        negative = () if self.prompt.cfg == 1 else (self.prompt.negative, self.prompt.cfg)
-        return digest((patches_of(self.model, ours=False), self.prompt.positive, negative))
+        return digest(
+            (
+                patches_of(self.model, ours=False),
+                self.prompt.cfg,
+                self.name or self.prompt.effective,
+            )
+        )
 
 
 def _check_captured(features: Features) -> None:

@@ -1,6 +1,6 @@
 """The SAMPLER and SIGMAS that replay a trajectory, fresh from the inversion or from a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -8,13 +8,12 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ...frequency.change import Tidy
 from ...frequency.device import upload
-from ...frequency.replay import continues, replay_step
+from ...frequency.replay import Stepping, continues
 from ...frequency.schedule import nearest, same_level
 from ...frequency.trajectory import Trajectory
 from ..host.editing import Sampler
-from ..host.replaying import as_when_read, noise_mask_at
+from ..host.replaying import as_when_read, noise_mask_at, references_in_use
 from ..host.run import KEY, Moment, Run
 from ..inputs.widgets import TrajectoryType
 from .fit import check_run
@@ -24,16 +23,8 @@ REREAD = f"{KEY}.reread"
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """A replay of a trajectory.
-
-    Attributes:
-        first_share: How much of its change the first step takes, for a start between two levels.
-        tidy: Revises each step's change, which the paper leaves as it is.
-    """
-
     trajectory: Trajectory
-    first_share: float = 1.0
-    tidy: Tidy | None = None
+    stepping: Stepping = field(default_factory=Stepping)
 
     def sampler(self) -> Sampler:
         return Sampler(self._sample)
@@ -43,6 +34,7 @@ class Replay:
     ) -> Tensor:
         run, trajectory = Run.in_sampler(model, x, sigmas, extra_args), self.trajectory
         _check_replay(trajectory, run)
+        _check_references(trajectory, references_in_use(model.inner_model))
         stored = (*trajectory.sigmas, 0.0)
         levels = [stored[nearest(stored, sigma)] for sigma in run.sigmas]
         protected = source = upload(trajectory.source, run.device)
@@ -56,15 +48,14 @@ class Replay:
             residual = source - expected
             with run.at(Moment(sigma, residual)):
                 change = model(x, sigma_in, **extra_args | {"denoise_mask": None}) - expected
-            if self.tidy:
-                change = self.tidy(change, residual, not sigma_next)
+            change = self.stepping.filtered(change, residual)
             if step == 0:
-                change = self.first_share * change
+                change = self.stepping.first_share * change
             if run.noise_mask is not None:
                 change = (protected - source).lerp(change, noise_mask_at(model, run, sigma_in))
             if callback:
                 callback({"i": step, "x": x, "denoised": source + change, "sigma": sigmas[step]})
-            x = replay_step(trajectory, x, change, sigma, sigma_next)
+            x = self.stepping.step(trajectory, x, change, sigma, sigma_next)
         return x
 
     def _expected(self, run: Run, sigma: float) -> Tensor:
@@ -110,4 +101,14 @@ def _check_replay(trajectory: Trajectory, run: Run) -> None:
         raise ValueError(
             "sigmas are not the falling levels that DDPM Inversion recorded. Connect its sigmas "
             "output, whole or split, or give your schedule to its sigmas input."
+        )
+
+
+def _check_references(trajectory: Trajectory, count: int) -> None:
+    """An edit model predicts its reference's detail, which a replay would then add again."""
+    if count and trajectory.references == 0:
+        raise ValueError(
+            "positive has reference latents, but DDPM Inversion read the source without them, so "
+            "its detail would count twice. Give the inversion's prompt the same references, or use "
+            "Frequency Translate."
         )

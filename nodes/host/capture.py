@@ -17,7 +17,7 @@ class Capture:
 
     def __init__(self, blocks: Sequence[int], size: Sequence[int]) -> None:
         self._blocks, self._size = blocks, tuple(size)
-        self._kept: dict[int, dict[Any, Tensor]] = {}
+        self._kept: dict[int, dict[int, dict[Any, Tensor]]] = {}
 
     def patch(self, model: Model) -> Model:
         return wrapped(model, WrappersMP.APPLY_MODEL, self._apply_model) if self._blocks else model
@@ -25,21 +25,24 @@ class Capture:
     def take(self, levels: int) -> list[dict[int, Tensor]]:
         """The features since the last call, for each of the levels that shared its batch.
 
-        They are on the CPU, and averaged over combined prompts.
+        They are on the CPU. Each side of CFG has its own, averaged over combined prompts.
         """
         kept, self._kept = self._kept, {}
-        means = {block: torch.stack([*by.values()]).mean(0) for block, by in kept.items()}
-        return [{b: f.chunk(levels)[level] for b, f in means.items()} for level in range(levels)]
+        stacks = {
+            block: torch.stack([torch.stack([*by[side].values()]).mean(0) for side in sorted(by)])
+            for block, by in kept.items()
+        }
+        return [{b: f.chunk(levels, 1)[n] for b, f in stacks.items()} for n in range(levels)]
 
     def _apply_model(self, executor: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if x.shape[2:] != self._size:  # an area prompt's crop
             return executor(x, *args, **kwargs)
-        prompts = args[4]["uuids"]
+        passes = list(zip(args[4]["cond_or_uncond"], args[4]["uuids"], strict=True))
 
         def keep(block: int, features: Tensor) -> Tensor:
-            for prompt, rows in zip(prompts, features.chunk(len(prompts)), strict=True):
-                # PAG and its kin run a prompt again, spoiled.
-                self._kept.setdefault(block, {}).setdefault(prompt, rows.to("cpu", copy=True))
+            for (side, prompt), rows in zip(passes, features.chunk(len(passes)), strict=True):
+                kept = self._kept.setdefault(block, {}).setdefault(side, {})
+                kept.setdefault(prompt, rows.to("cpu", copy=True))  # PAG runs a prompt again
             return features
 
         with hooked(executor.class_obj.diffusion_model, self._blocks, x.shape, keep):

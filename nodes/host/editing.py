@@ -9,15 +9,15 @@ from torch import Tensor
 
 from ...frequency.carry import Carry
 from ...frequency.schedule import nearest, same_level
-from .run import Edit, Plan, Run
+from .run import Edit, Prepare, Run
 
 Sampler: TypeAlias = comfy.samplers.KSAMPLER
 
 OWN_SIGMAS = {"dpm_fast_function": "dpm_fast", "dpm_adaptive_function": "dpm_adaptive"}
 
 
-def editing(sampler: Sampler, plan: Plan) -> Sampler:
-    """The sampler, with the planned edit applied to its latent before each step."""
+def editing(sampler: Sampler, prepare: Prepare) -> Sampler:
+    """The sampler, with the prepared edit applied to its latent before each step."""
     if not isinstance(sampler, comfy.samplers.KSAMPLER):
         raise ValueError(
             f"sampler is a {type(sampler).__name__}, whose latent cannot be edited between steps. "
@@ -28,7 +28,7 @@ def editing(sampler: Sampler, plan: Plan) -> Sampler:
 
     def sample(model: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Tensor:
         run = Run.in_sampler(model, x, sigmas, options["extra_args"])
-        return _sample(sampler.sampler_function, run, plan(run), model, x, sigmas, **options)
+        return _sample(sampler.sampler_function, run, prepare(run), model, x, sigmas, **options)
 
     return Sampler(sample, sampler.extra_options, sampler.inpaint_options)
 

@@ -13,9 +13,9 @@ from torch import Tensor
 from ...frequency.inversion import Denoiser
 from ...frequency.limits import check_finite
 from .editing import Sampler
-from .graph import Progress
-from .model import Model, to_vae_space
-from .prompts import Prompt, at_guidance_1, is_plain
+from .graph import Progress, check_cancelled
+from .model import Model, is_unet, to_vae_space
+from .prompts import Prompt, is_plain
 
 SAMPLING_AREA = 2 * 64 * 64  # latent pixels in one CFG step at 512x512
 
@@ -74,7 +74,7 @@ def evaluate(
 
     def pose(network: Any, start: Tensor, _: Tensor, extra_args: Any, **__: Any) -> Tensor:
         def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-            comfy.model_management.throw_exception_if_processing_interrupted()
+            check_cancelled()
             denoised = network(x.to(start.device), sigma.to(start.device), **extra_args)
             progress.advance(len(x) // len(source), denoised)
             return denoised.float().cpu()
@@ -82,8 +82,7 @@ def evaluate(
         results.append(job(denoise))
         return start
 
-    positive, negative = (at_guidance_1(model, c) for c in (prompt.positive, prompt.negative))
-    latent, prompt = to_vae_space(model, source), Prompt(positive, negative, prompt.cfg)
+    latent = to_vae_space(model, source)
     sample(model, prompt, Sampler(pose), [*sigmas, 0.0], latent, torch.ones_like(source))
     check_finite("model's output", results[0])
     return results[0]
@@ -95,10 +94,11 @@ def levels_at_once(model: Model, prompt: Prompt, source: Tensor) -> int:
     The batch stays within free memory and within what sampling with CFG will need anyway. Patches
     and timed conditioning assume one level per batch, so any of them means one. So does CFG, which
     would amplify the rounding differences between batch sizes until the replay left the source.
+    A transformer may be a flow map, which takes one level's target for its whole batch.
     """
     options = {**model.model_options, **model.model_options["transformer_options"]}
     patched = options.keys() != {"transformer_options"} or any(model.wrappers.values())
-    if patched or not is_plain(prompt.positive) or prompt.cfg != 1:
+    if patched or not is_plain(prompt.positive) or prompt.cfg != 1 or not is_unet(model):
         return 1
     wanted = max(2, SAMPLING_AREA // source[:, 0].numel())
     free = comfy.model_management.get_free_memory(model.load_device)

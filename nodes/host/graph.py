@@ -2,7 +2,9 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
+import comfy.model_management
 import folder_paths
 import latent_preview
 import server
@@ -25,6 +27,11 @@ class Progress:
         self.done += steps
         self._report(self.done - 1, denoised, None, self.total)
 
+    def reach(self, done: int, denoised: Tensor) -> None:
+        """Past work that was remembered."""
+        if done > self.done:
+            self.advance(done - self.done, denoised)
+
 
 def running_node() -> str | None:
     """Its id. None when a node is called from Python, outside any graph."""
@@ -36,6 +43,24 @@ def running_job() -> str | None:
     """The id of the queued prompt that the running node belongs to."""
     context = get_executing_context()
     return context and context.prompt_id
+
+
+def is_wordless(graph: Any, name: str) -> bool:
+    """Whether that input of the running node comes straight from a text encoder with no text.
+
+    A CONDITIONING does not tell. `graph` is the host's hidden dynamic prompt.
+    """
+    link = graph.get_node(running_node())["inputs"].get(name) if graph else None
+    if not isinstance(link, list):
+        return False
+    inputs = graph.get_node(link[0])["inputs"]
+    texts = [value for value in inputs.values() if isinstance(value, str)]
+    links = {key for key, value in inputs.items() if isinstance(value, list)}
+    return links == {"clip"} and bool(texts) and not "".join(texts).strip()
+
+
+def check_cancelled() -> None:
+    comfy.model_management.throw_exception_if_processing_interrupted()
 
 
 def say(text: str) -> None:

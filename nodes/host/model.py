@@ -2,9 +2,12 @@
 
 from typing import TypeAlias
 
+import comfy.model_management
 import comfy.model_patcher
 import comfy.model_sampling
 import comfy.samplers
+import torch
+from comfy.ldm.modules.diffusionmodules.openaimodel import UNetModel
 from torch import Tensor
 
 from ...frequency.schedule import NoiseSchedule
@@ -56,11 +59,32 @@ def latent_factor(model: Model) -> int:
     return getattr(space, "spacial_downscale_ratio", FACTORS.get(latent_format(model), 8))
 
 
-def family_name(model: Model) -> str:
-    """The host's name for it. Whatever works on SD1.5's latents, as SD2 does, counts as "SD15"."""
-    if latent_format(model) == "SD15":
-        return "SD15 v" if model.model.model_type.name == "V_PREDICTION" else "SD15"
-    return type(model.model.model_config).__name__
+def is_unet(model: Model) -> bool:
+    return isinstance(model.get_model_object("diffusion_model"), UNetModel)
+
+
+def family_names(model: Model) -> list[str]:
+    """What it may be called, from the most particular name to the most general."""
+    config = model.model.model_config
+    kinds = [kind.__name__ for kind in type(config).__mro__]
+    layout = f"{latent_format(model)} {'UNet' if is_unet(model) else 'transformer'}"
+    sized = [f"{kind}, {config.unet_config.get('dim')} wide" for kind in kinds]
+    v = [f"{layout}, v-prediction"] if model.model.model_type.name == "V_PREDICTION" else []
+    return [*v, layout, *sized, kinds[0].removeprefix("Nunchaku")]
+
+
+def compute_device() -> torch.device:
+    return comfy.model_management.get_torch_device()
+
+
+def feature_bytes(model: Model) -> int:
+    """Of one number, as the network computes it."""
+    return (model.model.manual_cast_dtype or model.model.get_dtype()).itemsize
+
+
+def as_noise_mask(model: Model, cells: Tensor) -> Tensor:
+    """A mask of (batch, h, w), in the form that the host takes for this model's latents."""
+    return cells.unflatten(0, (-1, *[1] * (latent_layout(model)[1] - 1)))
 
 
 def to_model_space(model: Model, latent: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .editing import Sampler, editing
 from .model import Model
-from .run import KEY, Edit, Options, Plan, Run
+from .run import KEY, Edit, Options, Prepare, Run
 from .sites import hooked
 
 STEP_CACHES = ("easycache", "lazycache")
@@ -20,25 +20,28 @@ STEP_CACHES = ("easycache", "lazycache")
 Wrapper = Callable[..., Any]
 
 
-def edit_latents(model: Model, plan: Plan) -> Model:
+def edit_latents(model: Model, prepare: Prepare) -> Model:
     """Edit the sampler's own latent before each step."""
 
     def outer_sample(
         executor: Any, noise: Tensor, latent: Tensor, sampler: Sampler, *args: Any, **kwargs: Any
     ) -> Any:
-        return executor(noise, latent, editing(sampler, plan), *args, **kwargs)
+        return executor(noise, latent, editing(sampler, prepare), *args, **kwargs)
 
     return wrapped(model, WrappersMP.OUTER_SAMPLE, outer_sample)
 
 
-def edit_predictions(model: Model, plan: Plan) -> Model:
+def edit_predictions(model: Model, prepare: Prepare) -> Model:
     """Edit the picture that each step predicts: after CFG, before the noise mask."""
-    return _during_runs(model, lambda run: _PredictionEditor(run, plan(run)))
+    return _during_runs(model, lambda run: _PredictionEditor(run, prepare(run)))
 
 
-def edit_features(model: Model, plan: Callable[[Run], Mapping[int, Edit]]) -> Model:
-    """Edit the features of some blocks, as (passes, batch, channels, ..., h, w)."""
-    return _during_runs(model, lambda run: _FeatureEditor(run, plan(run)))
+def edit_features(model: Model, prepare: Callable[[Run], Mapping[int, Edit]]) -> Model:
+    """Edit the features of some blocks, as (passes, batch, channels, ..., h, w).
+
+    An edit is also told each pass's side of CFG: 0 for the positive, and 1 for the negative.
+    """
+    return _during_runs(model, lambda run: _FeatureEditor(run, prepare(run)))
 
 
 def reserve_memory(model: Model, size: Callable[[Sequence[int]], int]) -> Model:
@@ -143,14 +146,14 @@ class _FeatureEditor:
     ) -> Any:
         if x.shape[2:] != self.run.shape[2:]:  # an area prompt's crop, at an unknown offset
             return executor(x, sigma, *args, **kwargs)
-        hook = partial(self.hook, self.run.moment(sigma).sigma)
+        hook = partial(self.hook, self.run.moment(sigma).sigma, args[3]["cond_or_uncond"])
         with hooked(executor.class_obj.diffusion_model, list(self.edits), x.shape, hook):
             return executor(x, sigma, *args, **kwargs)
 
-    def hook(self, sigma: float, block: int, features: Tensor) -> Tensor:
+    def hook(self, sigma: float, sides: list[int], block: int, features: Tensor) -> Tensor:
         self.seen.add(block)
         passes = features.unflatten(0, (-1, self.run.shape[0]))
-        edited = self.edits[block](passes, sigma)
+        edited = self.edits[block](passes, sigma, sides)
         return features if edited is passes else edited.flatten(0, 1)
 
 

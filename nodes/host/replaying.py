@@ -6,6 +6,7 @@ import comfy.samplers
 from torch import Tensor
 
 from .patches import drop_step_caches
+from .prompts import REFERENCES
 from .run import Run
 
 
@@ -35,3 +36,9 @@ def noise_mask_at(model: Any, run: Run, sigma: Tensor) -> Tensor:
         mask = adjust(sigma, mask, extra_options=context)
     assert mask is not None
     return mask.float()
+
+
+def references_in_use(guider: Any) -> int:
+    """The most reference latents that any of its prompts has."""
+    prompts = (prompt for side in guider.original_conds.values() for prompt in side)
+    return max((len(prompt.get(REFERENCES, ())) for prompt in prompts), default=0)

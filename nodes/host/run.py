@@ -72,8 +72,8 @@ class Moment:
     correction: Tensor | float = 0.0
 
 
-Edit = Callable[[Tensor, float], Tensor]
-"""A tensor and its sigma, to what replaces it."""
+Edit = Callable[..., Tensor]
+"""A tensor and its sigma, to what replaces it. An edit of features is told more."""
 
-Plan = Callable[[Run], Edit]
+Prepare = Callable[[Run], Edit]
 """Checks a run and prepares its edit. Whatever the edit holds on the device dies with the run."""

@@ -5,10 +5,12 @@ output less its input, over the image tokens.
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from statistics import mode
 from typing import Any
 
 from comfy.ldm.modules.diffusionmodules.openaimodel import ResBlock, UNetModel, Upsample
@@ -27,32 +29,37 @@ bit-identical.
 
 
 @dataclass(frozen=True)
-class Level:
-    """The blocks of a UNet's decoder that share a size.
+class Sites:
+    """Each block's map has `widths` channels, and one pixel for `strides` latent pixels a side.
 
-    `first` is the number of the first, `width` counts channels, and `stride` latent pixels.
+    `patch` is a transformer's stride. A UNet has None.
     """
 
-    first: int
-    width: int
-    stride: int
+    widths: tuple[int, ...]
+    strides: tuple[int, ...]
+    patch: int | None
 
+    @property
+    def count(self) -> int:
+        return len(self.widths)
 
-@dataclass(frozen=True)
-class Sites:
-    """A transformer has a `patch`: a token's side in latent pixels. A UNet has `levels`."""
-
-    count: int
-    patch: int | None = None
-    levels: tuple[Level, ...] = ()
+    def numbers(self, blocks: Sequence[int], shape: Sequence[int]) -> int:
+        """In those blocks' maps, for a latent of that shape."""
+        batch, _, *frames, height, width = shape
+        cells = (math.ceil(height / s) * math.ceil(width / s) for s in self.strides)
+        sizes = [channels * n for channels, n in zip(self.widths, cells, strict=True)]
+        return batch * math.prod(frames) * sum(sizes[block] for block in blocks)
 
 
 def find_sites(network: nn.Module) -> Sites | None:
     """The sites of a MODEL's diffusion_model, or None if its architecture is unknown."""
     if family := family_of(network):
-        return Sites(len(_blocks(network, family)), family.patch(network))
+        blocks, patch = _blocks(network, family), family.patch(network)
+        return Sites((_width(blocks[0][1]),) * len(blocks), (patch,) * len(blocks), patch)
     if isinstance(network, UNetModel) and type(network.output_blocks[0][0]) is ResBlock:
-        return Sites(len(network.output_blocks), levels=_levels(network))
+        enlarges = [isinstance(block[-1], Upsample) for block in network.output_blocks]
+        strides = tuple(2 ** sum(enlarges[block:]) for block in range(len(enlarges)))
+        return Sites(tuple(block[0].out_channels for block in network.output_blocks), strides, None)
     return None
 
 
@@ -85,7 +92,9 @@ class _UNetTaps:
         yield self.unet.input_blocks[0][0].register_forward_pre_hook(self._entered)
         for number in blocks:
             branch = self.unet.output_blocks[number][0].out_layers
-            yield branch.register_forward_hook(partial(self._after, number))
+            yield branch.register_forward_hook(
+                _outside_the_memory_compiler(partial(self._after, number))
+            )
 
     def _called(self, _: nn.Module, args: Any, kwargs: Any) -> None:
         options = kwargs.get("transformer_options", {})
@@ -115,8 +124,10 @@ class _TransformerTaps:
             yield module.register_forward_hook(self._made)
         for number in blocks:
             stage, block = every[number]
-            yield block.register_forward_pre_hook(partial(self._before, stage), with_kwargs=True)
-            yield block.register_forward_hook(partial(self._after, stage, number))
+            before = _outside_the_memory_compiler(partial(self._before, stage))
+            after = _outside_the_memory_compiler(partial(self._after, stage, number))
+            yield block.register_forward_pre_hook(before, with_kwargs=True)
+            yield block.register_forward_hook(after)
 
     def _called(self, _: nn.Module, __: Any, kwargs: Any) -> None:
         beside = kwargs.get(self.family.beside)
@@ -134,7 +145,8 @@ class _TransformerTaps:
     def _after(self, stage: Stage, number: int, _: nn.Module, args: Any, output: Any) -> None:
         tokens = output if stage.result is None else output[stage.result]
         if (image := self._image(stage, args, tokens)) is not None:
-            residual = image - self.given.pop()
+            # Flux tolerates an fp16 infinity in one token, but a filter would spread it.
+            residual = (image - self.given.pop()).nan_to_num_(0, 0, 0)
             if (edited := self.hook(number, residual)) is not residual:
                 image += edited - residual
 
@@ -177,10 +189,17 @@ def _forerunners(network: Any, family: Family) -> Iterator[nn.Module]:
             yield from module if isinstance(module, nn.ModuleList) else [module]
 
 
-def _levels(unet: UNetModel) -> tuple[Level, ...]:
-    blocks = unet.output_blocks
-    firsts = [0] + [i + 1 for i, block in enumerate(blocks) if isinstance(block[-1], Upsample)]
-    return tuple(
-        Level(first, blocks[first][0].out_channels, 2 ** (len(firsts) - 1 - number))
-        for number, first in enumerate(firsts)
-    )
+def _width(block: Any) -> int:
+    """Most of a block's linear layers take its tokens."""
+    return mode(layer.in_features for layer in block.modules() if hasattr(layer, "in_features"))
+
+
+def _outside_the_memory_compiler(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """The newest hosts plan a block's allocations ahead, and fail if one of them outlives it."""
+
+    def paused(*args: Any) -> Any:
+        prefetch = sys.modules.get("comfy.model_prefetch")
+        with getattr(prefetch, "pause_malloc_graph", nullcontext)():
+            return hook(*args)
+
+    return paused

@@ -1,16 +1,16 @@
-"""Checks on IMAGE, MASK, VAE and LATENT inputs."""
+"""Checks on IMAGE, VAE and LATENT inputs."""
 
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ...frequency.alignment import FAINTEST_EDGE
+from ...frequency.frame import flattened
 from ...frequency.limits import check_finite
-from ...frequency.masks import BLANK
 from ..host.model import Model, latent_layout
 from ..host.vae import VAE
-
-PLACEHOLDER = (64, 64)  # the blank mask that Load Image gives for a picture without alpha
 
 
 def check_picture(image: Tensor, least: int, name: str = "image") -> None:
@@ -19,16 +19,36 @@ def check_picture(image: Tensor, least: int, name: str = "image") -> None:
         raise ValueError(f"{name} is an empty batch. Give it at least one picture.")
     if min(height, width) < least:
         raise ValueError(f"{name} is {width}x{height}. Scale it to at least {least} pixels a side.")
-    check_finite(name, image)
+    for number, picture in enumerate(image, start=1):
+        check_finite(name if len(image) == 1 else f"Picture {number} of {name}", picture)
 
 
-def check_not_flat(image: Tensor) -> None:
-    colours = image[..., :3]
-    if (colours.amax(1).amax(1) - colours.amin(1).amin(1)).max() <= FAINTEST_EDGE:
-        raise ValueError(
-            "image is one flat colour, so it has no edges or shapes to keep. If it is drawn in "
-            "transparency alone, like a black logo on a clear ground, put it on a background first."
-        )
+def is_flat(picture: Tensor) -> bool:
+    """Whether one picture, as (height, width, channels), looks all of one colour."""
+    for step in (16, 1):  # a glance settles nearly every picture
+        colours = flattened(picture[::step, ::step])
+        if (colours.amax(0).amax(0) - colours.amin(0).amin(0)).max() > FAINTEST_EDGE:
+            return False
+    return True
+
+
+def flat_picture() -> ValueError:
+    return ValueError(
+        "image is one flat colour, so it has no edges or shapes to keep. To draw on it, set keep "
+        "to surroundings. If it is drawn in transparency alone, like a black logo on a clear "
+        "ground, connect Load Image's MASK to Frequency Translate's alpha."
+    )
+
+
+def with_alpha(image: Tensor, transparency: Tensor | None) -> Tensor:
+    """RGBA, given Load Image's MASK, which is 1 where a picture is clear."""
+    if transparency is None:
+        return image
+    check_finite("alpha", transparency)
+    maps = transparency.reshape(-1, 1, *transparency.shape[-2:]).to(image)
+    check_batch("alpha", len(maps), len(image), "image")
+    clear = F.interpolate(maps, image.shape[1:3], mode="bilinear").movedim(1, -1).clamp_(0, 1)
+    return torch.cat([image[..., :3], (1 - clear).expand(len(image), -1, -1, -1)], -1)
 
 
 def in_colour(image: Tensor) -> Tensor:
@@ -43,36 +63,6 @@ def check_batch(name: str, items: int, batch: int, other: str = "the latent") ->
             f"{name} holds {items} pictures but {other} holds {batch}. "
             "Give one for all, or one for each."
         )
-
-
-def given_mask(mask: Tensor | None, name: str = "mask") -> Tensor | None:
-    """The mask as (batch, height, width), or None if there is none but Load Image's placeholder."""
-    if mask is None:
-        return None
-    if not mask.numel():
-        return mask.new_zeros(1, 1, 1)  # a detector that found nothing
-    check_finite(name, mask)
-    if mask.shape[-2:] == PLACEHOLDER and is_blank(mask):
-        return None
-    return mask.reshape(-1, *mask.shape[-2:])
-
-
-def painted_mask(mask: Tensor | None, name: str = "mask") -> Tensor | None:
-    mask = given_mask(mask, name)
-    if mask is not None and is_blank(mask):
-        raise blank_mask(name)
-    return mask
-
-
-def is_blank(mask: Tensor) -> bool:
-    return bool(mask.amax() <= BLANK)
-
-
-def blank_mask(name: str) -> ValueError:
-    return ValueError(
-        f"{name} is blank, so it selects nothing and nothing would change. Paint an area in the "
-        f"mask editor, or disconnect {name} to use the whole picture."
-    )
 
 
 def check_vae(vae: VAE, model: Model) -> None:

@@ -7,6 +7,8 @@ from itertools import pairwise
 from ...frequency.limits import MAX_STEPS
 from ...frequency.schedule import TOLERANCE, NoiseSchedule
 
+HIGHEST = 1e4  # twice what any of the host's schedulers can be set to
+
 
 def noise_levels(sigmas: Sequence[float], schedule: NoiseSchedule) -> tuple[float, ...]:
     """The distinct positive levels of a whole schedule."""
@@ -17,9 +19,9 @@ def noise_levels(sigmas: Sequence[float], schedule: NoiseSchedule) -> tuple[floa
         raise ValueError(
             "sigmas must fall to 0. Connect a scheduler's output unflipped, whole or its last part."
         )
-    if schedule.flow and sigmas[0] > 1 + TOLERANCE:
+    if sigmas[0] > (1 + TOLERANCE if schedule.flow else max(schedule.sigma_max, HIGHEST)):
         raise ValueError(
-            f"sigmas begin at {sigmas[0]:.3g}, but this model's end at 1. "
+            f"sigmas begin at {sigmas[0]:.3g}, but this model's end at {schedule.sigma_max:.3g}. "
             "Use a scheduler that takes the model, such as BasicScheduler."
         )
     return tuple(sigma for sigma in dict.fromkeys(sigmas) if sigma)

@@ -40,6 +40,26 @@ def cfg_input(default: float, tooltip: str) -> io.Input:
     return io.Float.Input("cfg", default=default, min=0.0, max=100.0, step=0.1, tooltip=tooltip)
 
 
+def alpha_input() -> io.Input:
+    tooltip = "For a cut-out: Load Image's MASK. The result is then transparent too."
+    return io.Mask.Input("alpha", optional=True, tooltip=tooltip)
+
+
+def finish_inputs() -> list[io.Input]:
+    """How an edit is laid on its source."""
+    share = {"optional": True, "default": 1.0, "min": 0.0, "max": 1.0, "step": 0.01}
+    detail = "How much of the source's own detail returns where the content is still the same."
+    amount = "How much of the edit shows. 0 returns the source."
+    feather = "Source pixels around the mask over which the edit fades. 0 changes none of them."
+    return [
+        advanced(io.Float.Input("detail", tooltip=detail, **share)),
+        advanced(io.Float.Input("amount", tooltip=amount, **share)),
+        advanced(
+            io.Int.Input("feather", optional=True, default=4, min=0, max=512, tooltip=feather)
+        ),
+    ]
+
+
 def seed_input() -> io.Input:
     return io.Int.Input(
         "seed",

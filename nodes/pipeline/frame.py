@@ -1,81 +1,120 @@
-"""Framing: from pictures and a mask to what the model works on, and from its result back."""
+"""Step 1: pictures and masks become the regions that the model will work on. No network runs."""
 
 import math
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ...frequency import frame, masks
-from ...frequency.change import nearby_size
-from ..host.model import Model, to_model_space
-from ..host.vae import VAE, decode, encode, shrink_factor, side_multiple
-from .profiles import profile_of
+from ...frequency import masks
+from ...frequency.frame import Box, Size, around, fitted, resized
+from ...frequency.islands import islands
+from ..host.placement import View
 
-SEAM = 8  # pixels at the working size, over which an edit fades out beyond its mask
-UNCHANGED = 0.05  # a latent pixel that moved less, in the model's space, fades to the source
+STEADY = 1.5  # frames of a clip share their crops while those grow by less than this, in area
 
 
-def working_area(model: Model, picture: Tensor, megapixels: float, edits: bool = False) -> float:
-    """0 megapixels is the model's own area. Any other number only ever scales down.
+@dataclass(frozen=True)
+class Region:
+    """One crop. `paint` is the box of its own island, or None where there is no mask."""
 
-    A model that `edits` reference latents gets them at one megapixel, and must see both alike.
-    """
-    if not megapixels:
-        return min(profile_of(model).side ** 2, 2**20) if edits else profile_of(model).side ** 2
-    return min(megapixels * 2**20, math.prod(picture.shape[1:3]))
+    view: View
+    paint: Box | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        return self.view.box.size == self.view.picture and len(self.view.items) == self.view.batch
 
-class Canvas:
-    """With `crop`, the model sees only the surroundings of the mask."""
+    def cut(self, pictures: Tensor) -> Tensor:
+        """At the working size."""
+        crops = self.view.box.of(pictures)
+        return torch.cat([resized(crops[i : i + 1], self.view.size) for i in self.view.items])
 
-    def __init__(
-        self, model: Model, vae: VAE, image: Tensor, mask: Tensor | None, area: float, crop: bool
-    ) -> None:
-        self.model, self.vae, self.image, self.factor = model, vae, image, shrink_factor(vae)
-        self.frame = self.whole = frame.whole(image.shape, area, side_multiple(vae))
-        if mask is not None and mask.shape[1:] != image.shape[1:3]:
-            mask = masks.resized(mask, image.shape[1:3])
-        self.mask = mask
-        if mask is not None and crop:
-            self.frame = frame.around(mask.expand(len(image), -1, -1), area, side_multiple(vae))
+    def painted(self, mask: Tensor) -> Tensor:
+        """One mask of (1, height, width) within the crop, less the paint of other islands."""
+        assert self.paint
+        own = torch.zeros(1, *self.view.box.size)
+        self.paint.within(self.view.box).of(own).copy_(masks.cleaned(self.paint.of(mask)))
+        return own
 
-    @cached_property
-    def pictures(self) -> Tensor:
-        return self.frame.cut(self.image)
-
-    def cells(self, part: frame.Frame) -> Tensor:
-        """The mask on the latent of that part of the picture."""
-        size = [side // self.factor for side in part.size]
-        return torch.ones(1, *size) if self.mask is None else part.cut_mask(self.mask, size)
-
-    def noise_mask(self, part: frame.Frame) -> Tensor | None:
-        """In the form that the host takes for a batch of latents of this VAE."""
-        if self.mask is None:
+    def cells(self, mask: Tensor | None, factor: int) -> Tensor | None:
+        """1 for the latent pixels that any paint touches, in any of the region's pictures."""
+        if mask is None:
             return None
-        return self.cells(part).unflatten(0, (-1, *[1] * (self.vae.latent_dim - 1)))
+        joint = self.painted(_joint(mask, self.view.items))
+        return masks.resized(joint, [side // factor for side in self.view.size]).sign()
 
-    def finish(self, source: Tensor, result: Tensor) -> tuple[dict[str, Any], Tensor]:
-        """The LATENT and IMAGE of the whole picture, from the latents before and after sampling."""
-        weights = self._changed(source, result)
-        if self.mask is not None:
-            painted = self.frame.cut_mask(self.mask, self.frame.size).sign()
-            weights *= masks.feathered(painted, SEAM)
-        edits = frame.resized(decode(self.vae, result), self.frame.size)
-        edits = frame.match_tone(edits, self.pictures, weights, self.factor)
-        image = self.frame.paste(self.image, edits, weights)
-        return self.latent(image, result if self.frame == self.whole else None), image
 
-    def latent(self, image: Tensor, samples: Tensor | None = None) -> dict[str, Any]:
-        if samples is None:
-            samples = encode(self.vae, self.whole.cut(image))
-        mask = self.noise_mask(self.whole)
-        return {"samples": samples} | ({} if mask is None else {"noise_mask": mask})
+@dataclass(frozen=True)
+class Framing:
+    """How to frame one batch.
 
-    def _changed(self, source: Tensor, result: Tensor) -> Tensor:
-        """Where the latent stayed, the source's pixels are better than the VAE's idea of them."""
-        change = to_model_space(self.model, result) - to_model_space(self.model, source)
-        share = (2 * nearby_size(change.flatten(1, -3)) / UNCHANGED - 1).clamp(0, 1)
-        return F.interpolate(share, self.frame.size, mode="bilinear")[:, 0]
+    Attributes:
+        batch: The number of its pictures.
+        picture: Their size.
+        size: The working size of a whole picture. A crop gets the same area.
+        multiple: What divides the sides of a working size.
+        margin: The pixels around paint that an edit may reach.
+        crops: Whether the model may be shown less than the whole picture.
+        steady: Whether the pictures are the frames of a clip.
+    """
+
+    batch: int
+    picture: Size
+    size: Size
+    multiple: int
+    margin: int = 0
+    crops: bool = True
+    steady: bool = False
+
+    def whole(self, items: Sequence[int], paint: Box | None = None) -> Region:
+        box = Box(0, 0, *self.picture)
+        return Region(View(tuple(items), box, self.size, self.batch, self.picture), paint)
+
+    def regions(self, items: Sequence[int], mask: Tensor | None) -> list[Region]:
+        """For those pictures of the batch. A picture with nothing painted gets none."""
+        if not items or mask is None:
+            return [self.whole(items)] if items else []
+        if len(mask) == 1:
+            return self._painted(items, mask)
+        own = {item: found for item in items if (found := self._painted([item], mask))}
+        if not self.steady:
+            return [region for regions in own.values() for region in regions]
+        return [region for run in self._runs(own, mask) for region in run]
+
+    def _painted(self, items: Sequence[int], mask: Tensor) -> list[Region]:
+        area = math.prod(self.size)
+        found = islands(_joint(mask, items)[0], area)
+        if found and not self.crops:
+            return [self.whole(items, Box(0, 0, *self.picture))]
+        regions = []
+        for paint in found:
+            box = around(paint, self.picture, area, self.margin)
+            size = self.size if box.size == self.picture else fitted(box.size, area, self.multiple)
+            regions.append(Region(View(tuple(items), box, size, self.batch, self.picture), paint))
+        return regions
+
+    def _runs(self, own: dict[int, list[Region]], mask: Tensor) -> Iterator[list[Region]]:
+        """Frames in a row share their regions, since a crop that moves would make them flicker."""
+        shared: list[Region] = []
+        for item, regions in own.items():
+            if shared:
+                items = (*shared[0].view.items, item)
+                joint = self._painted(items, mask)
+                if _area(joint) <= STEADY * min(_area(own[i]) for i in items):
+                    shared = joint
+                    continue
+                yield shared
+            shared = regions
+        yield shared
+
+
+def _joint(mask: Tensor, items: Sequence[int]) -> Tensor:
+    if len(mask) == 1:
+        return mask
+    return mask[items[0]][None] if len(items) == 1 else mask[list(items)].amax(0, keepdim=True)
+
+
+def _area(regions: Sequence[Region]) -> int:
+    return sum(math.prod(region.view.box.size) for region in regions)

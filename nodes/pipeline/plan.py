@@ -7,23 +7,24 @@ Up to strength 0.5 guidance fades in. Its effect compounds over the steps, hence
 import math
 from dataclasses import dataclass, field, replace
 
-from ...frequency.bands import FBSDIFF_BANDS, FEATURE_SIDE, INJECTION_RADIUS, STYLE_BAND, Band
+from ...frequency.bands import FBSDIFF_BANDS, STYLE_BAND
 from ...frequency.inversion import logarithmic_sigmas
-from ...frequency.schedule import NoiseSchedule
+from ...frequency.replay import Stepping
+from ...frequency.schedule import NoiseSchedule, nearest, shares_above
 from ..guidance.extent import Extent, Until
-from ..guidance.injection import Injection
+from ..guidance.injection import Injection, injected_band
 from ..guidance.latent import Style, Substitution
 from ..guidance.reader import DDIM_STEPS
 from ..host.sites import Sites
-from .levels import spaced, trimmed
 from .profiles import Profile
 
-STRUCTURE, STYLE = "structure", "style"
+STRUCTURE, STYLE, SURROUNDINGS = "structure", "style", "surroundings"
 BANDS = {"appearance": "low", "layout": "mid", "contours": "high"}
-KEEPS = (STRUCTURE, STYLE, *BANDS)
+KEEPS = (STRUCTURE, STYLE, *BANDS, SURROUNDINGS)
 
-MOST_SKIPPED = 0.4  # the share of style's steps that it skips at strength 1
-TOKEN_SPAN = 384  # on a transformer, the injection radius counts cycles in this many pixels
+MOST_SKIPPED = 0.4  # the share of its steps that a replay without injection skips at strength 1
+
+Levels = tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -33,26 +34,19 @@ class Plan:
     Attributes:
         levels: The sigmas to sample at.
         read_at: The sigmas to read the source at.
-        replays: Whether the source is read by DDPM inversion and replayed, and not by DDIM
-            inversion and sampled from fresh noise.
-        first_share: How much of its change a replay's first step takes.
-        new_subject: Whether every step leaves out the source's detail where the picture changed.
+        replay: How to replay a DDPM inversion. None asks for a DDIM inversion and fresh noise.
         latent: The band of the latent that follows the source.
         injection: The features that follow the source.
-        alignment: The extent of the pull towards the source's edges.
         own_look: The extent within which the picture keeps the source's look.
         look: The extent within which it takes another picture's.
         look_texture: How closely the fine band follows that look.
     """
 
-    levels: tuple[float, ...]
-    read_at: tuple[float, ...]
-    replays: bool = True
-    first_share: float = 1.0
-    new_subject: bool = False
+    levels: Levels
+    read_at: Levels
+    replay: Stepping | None
     latent: Substitution | Style | None = None
     injection: Injection | None = None
-    alignment: Extent | None = None
     own_look: Extent | None = None
     look: Extent | None = None
     look_texture: float = 1.0
@@ -73,31 +67,32 @@ class Planner:
         sites: Where features can be injected, or None if they cannot.
         factor: Picture pixels for each latent pixel.
         asked: The levels of plain sampling with the user's steps or sigmas.
-        given: Whether those are the user's own sigmas.
+        given: Whether those are the user's own sigmas, which a plan then stays on.
+        sees_source: Whether the model has the source as a reference, and so keeps its structure.
     """
 
     profile: Profile
     schedule: NoiseSchedule
-    scale: tuple[float, ...] = field(repr=False)
+    scale: Levels = field(repr=False)
     sites: Sites | None
     factor: int
-    asked: tuple[float, ...]
-    given: bool
-    strength: float
+    asked: Levels
+    given: bool = False
+    sees_source: bool = False
+    strength: float = 0.5
 
     def plan(self, keep: str, look_strength: float = 0.0) -> Plan:
         if keep in BANDS:
             plan = self._fbsdiff(BANDS[keep])
+        elif keep == STYLE:
+            plan = self._style()
+        elif keep == SURROUNDINGS or self.sees_source:
+            plan = self._surroundings()
         else:
-            plan = self._style() if keep == STYLE else self._structure()
+            plan = self._structure()
         if not self._fade:
-            plan = replace(plan, latent=None, injection=None, alignment=None, own_look=None)
-        if not look_strength:
-            return plan
-        look = Extent(look_strength, self._until(self.profile.look_end, plan.read_at), None, True)
-        if keep in BANDS:
-            return replace(plan, look=replace(look, window=self._until(0.3, plan.levels)))
-        return replace(plan, look=look, look_texture=self.profile.look_texture)
+            plan = replace(plan, latent=None, injection=None, own_look=None)
+        return self._with_look(plan, look_strength) if look_strength else plan
 
     @property
     def _fade(self) -> float:
@@ -109,63 +104,83 @@ class Planner:
 
     def _fbsdiff(self, band: str) -> Plan:
         read_at = logarithmic_sigmas(self.schedule, min(len(self.asked), DDIM_STEPS), self.asked[0])
-        return Plan(self.asked, read_at, replays=False, latent=self._band(band, self.asked))
-
-    def _style(self) -> Plan:
-        """A flow model clings to the old subject, so it drops that one's detail at every step."""
-        levels = self._replayed(self.profile.new_subject_start, 3 / 4)
-        skipped, part = divmod(self._hold * MOST_SKIPPED * len(levels), 1)
-        extent, as_look = Extent(self._fade), self.profile.style_as_look
-        window = Until(self.profile.style_band_end)
-        return Plan(
-            levels[int(skipped) :],
-            levels,
-            first_share=1 - part,
-            new_subject=as_look,
-            latent=Style(
-                STYLE_BAND, extent, Until(self.profile.style_band_end), float(not as_look)
-            ),
-            own_look=replace(extent, spares_last=True) if as_look else None,
-        )
+        return Plan(self.asked, read_at, replay=None, latent=self._band(band, self.asked))
 
     def _structure(self) -> Plan:
-        levels = self._replayed(self.profile.start, 2 / 3)
-        extent = Extent(self._fade, spares_last=self.profile.frees_last_step)
-        plan = Plan(levels, levels, alignment=extent)
+        levels = self._replayed(self.profile.start, 2 / 3, eased=True)
+        plan = Plan(levels, levels, Stepping(ancestral=False, drift_filter=1.0))
         if self.sites is None:
             return replace(plan, latent=self._band("high", levels))
-        return replace(plan, injection=self._injection(self.sites, extent, levels))
+        return replace(plan, injection=self._injection(self.sites, levels))
 
-    def _injection(self, sites: Sites, extent: Extent, levels: tuple[float, ...]) -> Injection:
+    def _style(self) -> Plan:
+        profile, extent = self.profile, Extent(self._fade)
+        band, band_window = profile.band(STYLE_BAND), Until(profile.style_band_end)
+        levels = self._replayed(profile.new_subject_start, 3 / 4)
+        return replace(
+            self._starting_later(levels, Stepping(ghost_filter=profile.clings)),
+            latent=Style(band, extent, band_window, colour_share=0.0 if profile.clings else 1.0),
+            own_look=replace(extent, spares_last=True) if profile.clings else None,
+        )
+
+    def _surroundings(self) -> Plan:
+        """An edit model takes the old thing away itself. Any other needs the ghost filter."""
+        redraws = not self.sees_source
+        stepping = Stepping(redraws, drift_filter=self._fade, ghost_filter=redraws)
+        levels = self._replayed(self.profile.free_start, 2 / 3)
+        return self._starting_later(levels, stepping)
+
+    def _with_look(self, plan: Plan, strength: float) -> Plan:
+        """Each step takes the share that compounds to the strength over all the guided steps."""
+        window = self._until(self.profile.look_end, plan.levels)
+        steps = sum(shares_above(plan.levels, self.schedule.sigma(window.ratio)))
+        extent = Extent(1 - (1 - strength) ** (1 / max(steps, 1)), window, spares_last=True)
+        texture = self.profile.look_texture if plan.replay else 1.0
+        return replace(plan, look=extent, look_texture=texture)
+
+    def _injection(self, sites: Sites, levels: Levels) -> Injection:
         """The hold adds the blocks to either side, which keep shapes harder still."""
-        usual = self.profile.blocks(sites)
+        profile, usual = self.profile, self.profile.blocks(sites)
         reach = math.ceil(len(usual) / 4)
         every = tuple(range(max(usual[0] - reach, 0), min(usual[-1] + reach + 1, sites.count)))
-        early = replace(extent, window=self._until(self.profile.injection_end, levels))
+        early = Extent(self._fade, self._until(profile.injection_end, levels))
+        early = replace(early, spares_last=bool(sites.patch))
         blocks = dict.fromkeys(every if self._hold else (), replace(early, strength=self._hold))
-        blocks |= dict.fromkeys(usual, early if sites.patch else extent)
-        spare = sites.patch and len(levels) < len(self.asked)
-        level = self.schedule.sigma(self.profile.feature_ratio) if spare else None
-        return Injection(blocks, injected_band(sites, self.factor, INJECTION_RADIUS), every, level)
+        blocks |= dict.fromkeys(usual, early if sites.patch else Extent(self._fade))
+        band = injected_band(sites, self.factor, profile.injection_radius, profile.side)
+        return Injection(blocks, band, every, self._feature_level(levels) if sites.patch else None)
 
-    def _band(self, band: str, levels: tuple[float, ...]) -> Substitution:
+    def _feature_level(self, levels: Levels) -> float | None:
+        """None if reading would then take more passes than the user asked for steps."""
+        if len(levels) == len(self.asked):
+            return None
+        level = self.schedule.sigma(self.profile.feature_ratio)
+        return self.asked[nearest(self.asked, level)] if self.given else level
+
+    def _band(self, band: str, levels: Levels) -> Substitution:
         usual, held = self.profile.band_end
         end = self._until(usual, levels).ratio * (held / usual) ** self._hold
-        return Substitution(FBSDIFF_BANDS[band], Extent(self._fade, Until(end)))
+        return Substitution(self.profile.band(FBSDIFF_BANDS[band]), Extent(self._fade, Until(end)))
 
-    def _replayed(self, start: float, share: float) -> tuple[float, ...]:
+    def _replayed(self, start: float, share: float, eased: bool = False) -> Levels:
+        """That share of the steps, from that ratio down. Of a user's levels, a quarter at most go.
+
+        The noisiest levels add drift and no obedience, so DDPM-Edit and FlowEdit skip them too.
+        `eased` shortens the steps at both ends: a long first one overshoots a change of tone.
+        """
         top, steps = self.schedule.sigma(start), len(self.asked)
         if self.given:
-            return trimmed(self.asked, top, self.schedule)
-        return spaced(self.scale, top, max(round(steps * share), min(steps, 3)))
+            return self.asked[min(sum(sigma > top for sigma in self.asked), steps // 4) :]
+        below, count = [s for s in self.scale if s <= top], max(round(steps * share), min(steps, 3))
+        places = [step / count for step in range(count)]
+        places = [u * u * (3 - 2 * u) for u in places] if eased else places
+        return tuple(dict.fromkeys(below[int(len(below) * place + 1e-9)] for place in places))
 
-    def _until(self, ratio: float, levels: tuple[float, ...]) -> Until:
+    def _starting_later(self, levels: Levels, stepping: Stepping) -> Plan:
+        """The hold skips the first steps. All are read, so that no strength reads again."""
+        skipped, part = divmod(self._hold * MOST_SKIPPED * len(levels), 1)
+        return Plan(levels[int(skipped) :], levels, replace(stepping, first_share=1 - part))
+
+    def _until(self, ratio: float, levels: Levels) -> Until:
         """A light pass may start below a window's end. Its first half is then guided."""
         return Until(min(ratio, self.schedule.ratio(levels[0]) / 2))
-
-
-def injected_band(sites: Sites, factor: int, radius: float) -> Band:
-    """On a UNet the radius counts bins of the block's own map, as in the paper."""
-    if sites.patch:
-        return Band("mirrored", TOKEN_SPAN / (sites.patch * factor), above=radius)
-    return Band("fft", FEATURE_SIDE, above=radius)

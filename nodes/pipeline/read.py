@@ -1,19 +1,39 @@
-"""Step 2: the network reads a region's latent, as the plan asks."""
+"""Step 2: the network reads a region's latent, as the plan asks.
+
+Whatever the source's prediction shares with the target's cancels in a replay. So the source is read
+as the target will be sampled: at the same guidance, and with the same references.
+"""
 
 from collections.abc import Sequence
 
 from torch import Tensor
 
 from ...frequency.trajectory import Reference
+from ..guidance.digest import digest
 from ..guidance.reader import Reader, noised
+from ..host.prompts import Prompt, at_guidance_1, at_guidance_of, references_of, with_references_of
 from .plan import Plan
+from .request import Request
+
+
+def reading_prompt(r: Request, plan: Plan) -> Prompt:
+    described = with_references_of(r.source or r.negative, r.positive)
+    if plan.replay is None:  # a DDIM inversion under guidance would not come back to the source
+        return Prompt.alone(at_guidance_1(r.model, described))
+    described = at_guidance_of(described, r.positive)
+    # With no words there is nothing to cancel, and CFG would cancel the negative prompt instead.
+    wordless = r.source is None or r.source_is_empty
+    wordless &= not references_of(r.positive) and digest(described) != digest(r.positive)
+    if wordless or digest(described) == digest(r.negative):
+        return Prompt.alone(described)
+    return Prompt(described, r.negative, r.cfg).effective
 
 
 def read(reader: Reader, plan: Plan, latent: Tensor, seed: int, items: Sequence[int]) -> Reference:
     """`seed` and `items` pick the noise of each picture. No seed enters a DDIM inversion."""
-    if not plan.replays:
+    if plan.replay is None:
         return Reference(reader.ddim(latent, plan.read_at, second_order=True))
-    path = noised(reader.model, latent, plan.read_at, seed, items)
+    path = noised(reader.model, latent, plan.read_at, seed, items, not plan.replay.ancestral)
     if plan.injection:
         return reader.for_injection(path, plan.injection, plan.read_at)
     return reader.ddpm(path)

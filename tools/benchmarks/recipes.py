@@ -46,15 +46,15 @@ def img2img(job: Job, denoise: float) -> Latent:
     return job.custom(comfy.samplers.sampler_object("euler"), _tail(job, denoise))
 
 
-def flowedit(job: Job, denoise: float) -> Latent:
+def flowedit(job: Job, denoise: float, source_guidance: float = FLOWEDIT_SOURCE_GUIDANCE) -> Latent:
     """Kulikov et al. 2024, Algorithm 1, with one draw a step and no plain steps at the end.
 
     An eps model is a flow under a change of variables that leaves these steps as they are.
-    The source prompt is the negative one, so CFG on the source would change nothing.
+    The source is read without CFG, which would change nothing where its prompt is the negative.
     """
     schedule, generator = noise_schedule(job.model), torch.Generator().manual_seed(job.seed)
     guider = comfy.samplers.CFGGuider(job.model)
-    described = at_guidance(job.empty, FLOWEDIT_SOURCE_GUIDANCE)
+    described = at_guidance(job.described or job.empty, source_guidance)
     guider.inner_set_conds({"positive": job.positive, "negative": job.empty, "source": described})
 
     def velocity(x: Tensor, sigma: float, prompt: str, cfg: float) -> Tensor:

@@ -12,7 +12,7 @@ Latent = dict[str, Any]
 
 @dataclass(frozen=True)
 class Job:
-    """What an artist brings. `empty` is the source prompt and the negative one."""
+    """What an artist brings. `empty` is the negative prompt, and by default the source's."""
 
     model: Any
     vae: Any
@@ -23,6 +23,8 @@ class Job:
     cfg: float = 7.5
     steps: int = 20
     seed: int = 0
+    described: Any = None
+    megapixels: float = 16.0  # which means the picture's own size
 
     def ddim(self, **widgets: Any) -> Any:
         source = {"model": self.model, "latent": self.latent, "conditioning": self.empty}
@@ -64,7 +66,7 @@ class Job:
         inputs = self.sampling() | {"noise_seed": self.seed} | widgets
         return call("SamplerCustom", sampler=sampler, sigmas=sigmas, **inputs)[0]
 
-    def translate(self, **widgets: Any) -> tuple[Latent, Tensor]:
+    def translate(self, **widgets: Any) -> tuple[Latent, Tensor, Tensor]:
         return call("FrequencyTranslate", **self.translating() | widgets)
 
     def look(self, image: Tensor, **widgets: Any) -> Any:
@@ -72,11 +74,12 @@ class Job:
         return call("FrequencyLookGuidance", **inputs | widgets)
 
     def translating(self) -> dict[str, Any]:
-        """Frequency Translate's inputs, to work at the picture's own size."""
+        """Frequency Translate's inputs."""
         pictures = {"model": self.model, "vae": self.vae, "image": self.image}
-        prompts = {"positive": self.positive, "negative": self.empty, "source": self.empty}
-        settings = {"cfg": self.cfg, "steps": self.steps, "seed": self.seed, "max_megapixels": 16.0}
-        return pictures | prompts | settings
+        prompts = {"positive": self.positive, "negative": self.empty}
+        prompts["source"] = self.described or self.empty
+        settings = {"cfg": self.cfg, "steps": self.steps, "seed": self.seed}
+        return pictures | prompts | settings | {"max_megapixels": self.megapixels}
 
     def sampling(self) -> dict[str, Any]:
         prompts = {"positive": self.positive, "negative": self.empty, "cfg": self.cfg}

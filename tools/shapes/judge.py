@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from .training import fit_judge
 from .world import COLORS, SHAPES, STYLES, Scene, random_scene, silhouette
 
 TRAITS = {"shape": SHAPES, "style": STYLES, "color": COLORS}
@@ -78,17 +79,14 @@ def main(latents_path: str, steps: int = 1200) -> None:
     latents = torch.load(latents_path)
     scenes = [random_scene(seed) for seed in range(len(latents))]
     answers, judge = _answers(scenes), Judge()
-    optimizer = torch.optim.AdamW(judge.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 8e-3, total_steps=steps)
-    for _ in range(steps):
+
+    def loss() -> Tensor:
         batch = torch.randint(len(latents) - HELD_OUT, (48,))
         seen = judge(latents[batch] + 0.4 * torch.rand(48, 1, 1, 1) * torch.randn(48, 4, 16, 16))
-        loss = 5 * F.binary_cross_entropy_with_logits(seen["mask"], answers["mask"][batch].float())
-        loss = loss + sum(F.cross_entropy(seen[t], answers[t][batch]) for t in TRAITS)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
+        mask = F.binary_cross_entropy_with_logits(seen["mask"], answers["mask"][batch].float())
+        return 5 * mask + sum(F.cross_entropy(seen[t], answers[t][batch]) for t in TRAITS)
+
+    fit_judge(judge, loss, 8e-3, steps)
     save_file(judge.state_dict(), WEIGHTS)
     print("held out:", score(latents[-HELD_OUT:], scenes[-HELD_OUT:]))
 

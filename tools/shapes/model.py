@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from ..host.inprocess import call
@@ -13,12 +12,9 @@ from .checkpoint import WEIGHTS, context, unet_weights
 from .world import WORDS
 
 # isort: split
-import comfy.latent_formats
-import comfy.model_management
-import comfy.model_patcher
-import comfy.sd
 import comfy.supported_models
-from comfy.ldm.flux.model import FluxParams
+
+from .networks import ShapesFlux, build, trained_transformer, transformer_conditioning
 
 FLOW_SHIFT = 1.7  # makes a percentage of the schedule about the noise level it is for SD
 UNET = {
@@ -48,27 +44,6 @@ SD15_UNET = UNET | {
     "transformer_depth_output": [1] * 9 + [0] * 3,
     "transformer_depth_middle": 1,
 }
-TRANSFORMER = {
-    "image_model": "flux",
-    "in_channels": 4,
-    "out_channels": 4,
-    "vec_in_dim": 1,
-    "context_in_dim": len(WORDS),
-    "hidden_size": flux.WIDTH,
-    "mlp_ratio": 4.0,
-    "num_heads": flux.HEADS,
-    "depth": flux.DOUBLE,
-    "depth_single_blocks": flux.SINGLE,
-    "axes_dim": list(flux.AXES),
-    "theta": flux.THETA,
-    "patch_size": 2,
-    "qkv_bias": True,
-    "guidance_embed": True,
-} | ({"txt_ids_dims": []} if "txt_ids_dims" in FluxParams.__annotations__ else {})
-
-
-class ShapesFlux(comfy.supported_models.Flux):
-    latent_format = comfy.latent_formats.SD15
 
 
 def randomised(module: torch.nn.Module) -> torch.nn.Module:
@@ -83,14 +58,6 @@ def randomised(module: torch.nn.Module) -> torch.nn.Module:
         else:
             weight.copy_(noise / weight[0].numel() ** 0.5)
     return module
-
-
-def build(family: Any, config: dict[str, Any], dtype: torch.dtype | None = None) -> Any:
-    """A MODEL of one of the host's families, in the device's usual precision, weights unset."""
-    device = comfy.model_management.get_torch_device()
-    settings = family(config)
-    settings.set_inference_dtype(dtype or comfy.model_management.unet_dtype(device), None)
-    return comfy.model_patcher.ModelPatcher(settings.get_model({}), device, torch.device("cpu"))
 
 
 @torch.inference_mode()
@@ -121,15 +88,8 @@ def shapes_model(prediction: str = "eps", dtype: torch.dtype | None = None) -> A
     return model
 
 
-@torch.inference_mode()
 def shapes_transformer(dtype: torch.dtype = torch.float32) -> Any:
-    """Flux's network and schedule (shift 3.16) on SD's latents. No stock loader can detect it."""
-    model = build(ShapesFlux, TRANSFORMER, dtype)
-    trained = load_file(WEIGHTS.with_name("transformer.safetensors"))
-    for name, weight in model.model.diffusion_model.state_dict().items():
-        unused = name.startswith("vector_in")  # there is no pooled prompt
-        weight.copy_(0 if unused else trained[name.replace("norm.scale", "norm.weight")])
-    return model
+    return trained_transformer(WEIGHTS.with_name("transformer.safetensors"), dtype)
 
 
 def is_transformer(model: Any) -> bool:
@@ -139,7 +99,6 @@ def is_transformer(model: Any) -> bool:
 def conditioning(prompts: Sequence[str], model: Any = None) -> list[Any]:
     """One prompt for each item of a batch, or one for all: for that model, or else the UNet."""
     if model and is_transformer(model):
-        tokens = torch.stack([flux.tokens(prompt) for prompt in prompts])
-        return [[tokens, {"pooled_output": torch.zeros(1, 1)}]]
+        return transformer_conditioning([flux.tokens(prompt) for prompt in prompts])
     rows = [context([i for i, word in enumerate(WORDS) if word in p]) for p in prompts]
     return [[torch.cat(rows), {}]]

@@ -1,4 +1,4 @@
-"""The training loop of both shapes models."""
+"""The training loops of the small models and of their judges."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -37,3 +37,14 @@ def fit(
             weights = average.module.state_dict()
             save_file({k: v.half().contiguous() for k, v in weights.items()}, path)
             recent = 0.0
+
+
+def fit_judge(judge: nn.Module, loss: Callable[[], Tensor], rate: float, steps: int) -> None:
+    """`loss()` draws a batch."""
+    optimizer = torch.optim.AdamW(judge.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+        schedule.step()

@@ -20,19 +20,11 @@ import comfy.latent_formats
 import comfy.sd
 
 
-class ThriftyVAE(comfy.sd.VAE):
-    """On a CPU the VAE costs more than the shapes models.
-
-    This one keeps its real latents on disk, and decodes only as the host's previews do.
-    """
+class CachingVAE(comfy.sd.VAE):
+    """On a CPU the VAE costs more than the small models. This one keeps its latents on disk."""
 
     def encode(self, pictures: Tensor) -> Tensor:
         return torch.cat([self._encode_one(picture) for picture in pictures.split(1)])
-
-    def decode(self, latent: Tensor) -> Tensor:
-        colours = torch.tensor(comfy.latent_formats.SD15().latent_rgb_factors)
-        preview = F.interpolate(LATENT_SCALE * latent, scale_factor=8).movedim(1, -1) @ colours
-        return (preview / 2 + 0.5).clamp(0, 1)
 
     def _encode_one(self, picture: Tensor) -> Tensor:
         digest = hashlib.sha256(picture.float().cpu().numpy().tobytes()).hexdigest()
@@ -45,10 +37,25 @@ class ThriftyVAE(comfy.sd.VAE):
         return load_file(path)["latent"]
 
 
+class ThriftyVAE(CachingVAE):
+    """It decodes only as the host's previews do."""
+
+    def decode(self, latent: Tensor) -> Tensor:
+        colours = torch.tensor(comfy.latent_formats.SD15().latent_rgb_factors)
+        preview = F.interpolate(LATENT_SCALE * latent, scale_factor=8).movedim(1, -1) @ colours
+        return (preview / 2 + 0.5).clamp(0, 1)
+
+
 @cache
 @torch.inference_mode()
 def real_vae() -> Any:
     return comfy.sd.VAE(sd=vae_weights())
+
+
+@cache
+@torch.inference_mode()
+def caching_vae() -> Any:
+    return CachingVAE(sd=vae_weights())
 
 
 @cache

@@ -47,7 +47,7 @@ def random_scene(seed: int) -> Scene:
     return Scene(shape, style, color, seed)
 
 
-def _outline(shape: str) -> np.ndarray:
+def outline(shape: str) -> np.ndarray:
     """Corners of the shape as complex numbers, about one unit from its centre."""
 
     def ring(n: int) -> np.ndarray:
@@ -71,7 +71,7 @@ def silhouette(scene: Scene, oversample: int = 1) -> np.ndarray:
     rng = np.random.default_rng([scene.seed, 1])
     radius = rng.uniform(0.24, 0.40)
     centre = complex(*rng.uniform(radius + 0.06, 0.94 - radius, 2))
-    corners = _outline(scene.shape) * radius * np.exp(1j * rng.uniform(-0.4, 0.4)) + centre
+    corners = outline(scene.shape) * radius * np.exp(1j * rng.uniform(-0.4, 0.4)) + centre
     side = SIZE * oversample
     canvas = Image.new("1", (side, side))
     ImageDraw.Draw(canvas).polygon([(p.real * side, p.imag * side) for p in corners], fill=1)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ...host.inprocess import call
-from ...shapes.model import TRANSFORMER, build, randomised
+from ...shapes.model import randomised
+from ...shapes.networks import TRANSFORMER, build
 from ..meter import Timings, now, take_turns
 from ..report import table
 from .rig import STEPS, Rig

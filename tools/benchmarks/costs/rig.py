@@ -10,7 +10,8 @@ from ...host.inprocess import call
 from ...host.wired import Job
 from ...paths import CACHE
 from ...shapes.checkpoint import write_checkpoint
-from ...shapes.model import SD15_UNET, build, randomised
+from ...shapes.model import SD15_UNET, randomised
+from ...shapes.networks import build
 from ..loading import load_checkpoint
 from ..measures import decode, photographs
 from ..meter import Timings, take_turns
