@@ -15,13 +15,13 @@ from torch import Tensor
 
 from .colour import transport
 from .device import upload
-from .filters import blurred
+from .filters import blurred, ramp
 
 BLURS = 6.0, 16.0  # picture pixels: the Gaussians that part the fine, middle and broad bands
 MOST_GAIN = 3.0  # of the whole picture's contrast, and of a band's beyond that
 RIDGE = 0.2  # of a band's mean variance
 PLAIN, BUSY = 0.3, 0.45  # the clutter of a figure on a plain ground, and of a photograph
-MEDIAN_ROUNDS = 8
+MODE_ROUNDS, NEAR = 4, 0.1  # colours this near, in the model's space, count as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,8 @@ def measure(latent: Tensor, region: Tensor, factor: int, graphic: Tensor) -> tup
     pixels = latent.flatten(2)
     weights = region.flatten(1).repeat(1, math.prod(latent.shape[2:-2]))[:, None]
     graphic = graphic.view(-1, 1, 1)
-    ground = torch.where(graphic, _median(pixels, weights), pixels @ _shares(weights).mT)
+    rim = _rim(region).flatten(1).repeat(1, math.prod(latent.shape[2:-2]))[:, None]
+    ground = torch.where(graphic, _mode(pixels, weights, rim), pixels @ _shares(weights).mT)
     figure = pixels - ground
     distance = _length(figure)
     salience = _shares(weights * torch.where(graphic, distance, 1))
@@ -75,7 +76,6 @@ def match_look(
     region: Tensor,
     wanted: Look,
     factor: int,
-    ratio: float,
     palette: float,
     texture: float,
 ) -> Tensor:
@@ -84,10 +84,7 @@ def match_look(
     turn = _turn(own, wanted)
     moments = torch.stack([turn @ own.moments @ turn.mT, wanted.moments.expand_as(own.moments)])
     power = moments.diagonal(dim1=-2, dim2=-1).mean(-1)[..., None, None].clamp(min=1e-12)
-    undone = ratio**2 / (1 + ratio**2)  # of a band's gain, by the noise of the next step
-    gain = _limited((power[1] / power[0]) ** ((1 + undone) / 2)) * _limited(
-        wanted.contrast / own.contrast
-    )
+    gain = _limited((power[1] / power[0]).sqrt()) * _limited(wanted.contrast / own.contrast)
     shapes = moments / power + RIDGE * torch.eye(x.shape[1], device=x.device)
     fine, *broad = gain * transport(shapes) @ turn @ bands - bands
     change = texture * fine + palette * (sum(broad) + wanted.ground - own.ground)
@@ -100,8 +97,7 @@ def _turn(own: Look, wanted: Look) -> Tensor:
     Moments cannot tell a hue from its opposite. But a photograph has no accent to speak of, and
     turning it would give a negative.
     """
-    clutter = torch.maximum(own.clutter, wanted.clutter)
-    share = ((BUSY - clutter) / (BUSY - PLAIN)).clamp(0, 1) * wanted.graphic
+    share = ramp(own.clutter, BUSY, PLAIN) * wanted.graphic
     start, end = own.accent, F.normalize(own.accent.lerp(wanted.accent, share), dim=1)
     return _mirror(end) @ _mirror(F.normalize(start + end, dim=1))
 
@@ -110,12 +106,18 @@ def _mirror(normal: Tensor) -> Tensor:
     return torch.eye(normal.shape[1], device=normal.device) - 2 * normal @ normal.mT
 
 
-def _median(pixels: Tensor, weights: Tensor) -> Tensor:
-    """The geometric median, by Weiszfeld's iteration."""
-    median = pixels @ _shares(weights).mT
-    for _ in range(MEDIAN_ROUNDS):
-        median = pixels @ _shares(weights / _length(pixels - median).clamp(min=1e-4)).mT
-    return median
+def _rim(region: Tensor) -> Tensor:
+    """Its outermost pixels, where the ground shows however large the figure is."""
+    outside = F.max_pool2d(F.pad(-region, (1, 1, 1, 1)), 3, 1)
+    return region + outside
+
+
+def _mode(pixels: Tensor, weights: Tensor, rim: Tensor) -> Tensor:
+    """The commonest colour near that of the rim, by mean shift. A VAE distorts the rim itself."""
+    mode = pixels @ _shares(rim).mT
+    for _ in range(MODE_ROUNDS):
+        mode = pixels @ _shares(weights / (_length(pixels - mode) ** 2 + NEAR**2)).mT
+    return mode
 
 
 def _bands(x: Tensor, region: Tensor, factor: int) -> Tensor:

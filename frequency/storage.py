@@ -69,6 +69,18 @@ def load(path: Path) -> Trajectory:
     raise _damaged(path)
 
 
+def summary(path: Path) -> str:
+    """Its kind and size, from the header alone."""
+    try:
+        with safe_open(path, "pt") as file:
+            kind = "DDPM" if "denoised" in file.keys() else "DDIM"  # noqa: SIM118
+            steps, batch, *_, height, width = file.get_slice("noises").get_shape()
+            latents = f"{batch} {file.metadata()['latent_format']} latent{'s' * (batch > 1)}"
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError):
+        return "Not a trajectory, or damaged"
+    return f"{kind}, {steps} steps, {latents} of {width}x{height}"
+
+
 def _check_identity(path: Path, header: dict[str, str]) -> None:
     if header.get("format") != FORMAT:
         raise ValueError(

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 from uuid import uuid4
 
@@ -11,7 +12,7 @@ from comfy_api.latest import io
 from ..frequency import storage
 from ..frequency.trajectory import Trajectory
 from .guidance.replay import replay_outputs, replay_values
-from .host.graph import trajectory_folder
+from .host.graph import OURS, trajectory_folder
 from .inputs.widgets import schema, trajectory_input
 
 SUFFIX = ".safetensors"
@@ -55,34 +56,31 @@ class SaveTrajectory(io.ComfyNode):
         if fault := _name_fault(name):
             raise ValueError(fault)
         content = storage.serialise(trajectory)
-        digest = hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
-        path = trajectory_folder() / f"{name.strip()}_{digest}{SUFFIX}"
+        path = trajectory_folder() / f"{name.strip()}_{_digest(content)}{SUFFIX}"
         if not (path.is_file() and path.read_bytes() == content):
             _write_whole(path, content)
-        return io.NodeOutput(ui={"text": [path.name]})
+        return io.NodeOutput(ui={"text": [path.name]} | OURS)
 
 
 class LoadTrajectory(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
+        saved = sorted(_saved().values(), key=lambda path: -path.stat().st_mtime)
+        tooltip = "A file in output/trajectories, the newest first."
+        file = io.Combo.Input("file", options=[path.name for path in saved], tooltip=tooltip)
+        file.extra_dict["details"] = {path.name: _details(path) for path in saved}
         return schema(
             "FBSDiff",
             "FGD",
             node_id="FrequencyLoadTrajectory",
             display_name="Load Trajectory",
             description="Loads a saved inversion, with the sampler and sigmas that replay it.",
-            inputs=[
-                io.Combo.Input(
-                    "file",
-                    options=sorted(_saved()),
-                    tooltip="A file in output/trajectories. Press R to refresh the list.",
-                )
-            ],
+            inputs=[file],
             outputs=replay_outputs(),
         )
 
     @classmethod
-    def validate_inputs(cls, file: str | None) -> bool | str:
+    def validate_inputs(cls, file: str | None = "") -> bool | str:
         """In place of the host's "Value not in list", which does not say where to put the file."""
         return file is None or file in _saved() or _missing(file)
 
@@ -93,7 +91,9 @@ class LoadTrajectory(io.ComfyNode):
 
     @classmethod
     def execute(cls, file: str) -> io.NodeOutput:
-        return io.NodeOutput(*replay_values(storage.load(_find(file))))
+        trajectory = storage.load(path := _find(file))
+        _check_digest(path)
+        return io.NodeOutput(*replay_values(trajectory))
 
 
 def _saved() -> dict[str, Path]:
@@ -107,7 +107,29 @@ def _find(file: str) -> Path:
     raise ValueError(_missing(file))
 
 
+def _digest(content: bytes | bytearray) -> str:
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
+def _check_digest(path: Path) -> None:
+    """A file may have been renamed. Twelve digits without a letter are more likely a date."""
+    named = re.search(rf"_([0-9a-f]{{{DIGEST_LENGTH}}})$", path.stem)
+    if named and not named[1].isdigit() and named[1] != _digest(path.read_bytes()):
+        raise ValueError(
+            f"file '{path.name}' is damaged: its content does not match the digest in its name. "
+            "Copy it again, or repeat the inversion and save it anew."
+        )
+
+
+def _details(path: Path) -> str:
+    status = path.stat()
+    saved = datetime.fromtimestamp(status.st_mtime)
+    return f"{storage.summary(path)}\n{status.st_size / 1e6:.1f} MB, {saved:%Y-%m-%d %H:%M}"
+
+
 def _missing(file: str) -> str:
+    if not file:
+        return f"file is not chosen. Save a trajectory, or copy one to {trajectory_folder()}."
     return f"file '{file}' is not in {trajectory_folder()}. Copy it there and press R."
 
 

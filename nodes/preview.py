@@ -3,9 +3,11 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from comfy_api.latest import io, ui
+from PIL import Image, ImageDraw
 from torch import Tensor
 
 from ..frequency.alignment import edge_mask, grey
@@ -18,6 +20,7 @@ from ..frequency.bands import (
     Band,
 )
 from ..frequency.limits import check_bytes
+from .host.graph import OURS
 from .inputs.pictures import check_picture
 from .inputs.widgets import (
     CUSTOM,
@@ -34,7 +37,7 @@ FACTOR = PICTURE_SIDE // LATENT_SIDE
 HIGHLIGHT = (1.0, 0.7, 0.2)
 LONGEST_SIDE = 16384  # a transform's basis grows with the square of a side
 BYTES_PER_PIXEL = 4 * (3 + 3 + 1)  # two colour panels and a mask
-SHOWN_SIDE = 1024  # of each panel on the node itself
+SHOWN_SIDES = 384, 1024  # the least and the most of each panel on the node itself
 
 
 class BandPreview(io.ComfyNode):
@@ -89,7 +92,8 @@ class BandPreview(io.ComfyNode):
             _draw_kept(panel[:, :width], picture, kept)
             _draw_spectrum(panel[:, width:], picture, kept)
         mask = edges.float()
-        return io.NodeOutput(panels, mask, ui=ui.PreviewImage(_shown(panels, mask), cls=cls))
+        shown = ui.PreviewImage(_shown(panels, mask, band), cls=cls)
+        return io.NodeOutput(panels, mask, ui=shown.as_dict() | OURS)
 
 
 def _check_size(image: Tensor) -> None:
@@ -131,10 +135,22 @@ def _draw_spectrum(panel: Tensor, picture: Tensor, band: Band) -> None:
         panel[..., channel] = F.interpolate(bins[None, None], panel.shape[:2])[0, 0]
 
 
-def _shown(panels: Tensor, mask: Tensor) -> Tensor:
-    """The three panels side by side, no larger than a screen can use."""
-    zoom = min(1.0, SHOWN_SIDE / max(mask.shape[1:]))
+def _shown(panels: Tensor, mask: Tensor, band: str) -> Tensor:
+    """The three panels side by side under their captions, at a size that a screen can use."""
+    longest = max(mask.shape[1:])
+    zoom = min(max(longest, SHOWN_SIDES[0]), SHOWN_SIDES[1]) / longest
     height, width = (math.ceil(zoom * side) for side in mask.shape[1:])
     colour = F.adaptive_avg_pool2d(panels.movedim(-1, 1), (height, 2 * width))
     edges = F.adaptive_avg_pool2d(mask[:, None], (height, width)).expand(-1, 3, -1, -1)
-    return torch.cat([colour, edges], dim=3).movedim(1, -1)
+    pictures = torch.cat([colour, edges], dim=3).movedim(1, -1).cpu()
+    captions = _captions([f"{band} band: kept", "its frequencies", "edges to align"], width)
+    return torch.cat([captions.expand(len(pictures), -1, -1, -1), pictures], dim=1)
+
+
+def _captions(texts: list[str], width: int) -> Tensor:
+    size = max(width // 14, 8)
+    strip = Image.new("RGB", (len(texts) * width, 2 * size), (40, 40, 40))
+    for number, text in enumerate(texts):
+        middle = (number + 0.5) * width, size
+        ImageDraw.Draw(strip).text(middle, text, "white", anchor="mm", font_size=size)
+    return torch.from_numpy(np.array(strip))[None] / 255

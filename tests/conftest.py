@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from tools.shapes.tasks import restyle
 
 # isort: split
 from frequency_guided_diffusion.nodes.guidance.memo import memo
+from frequency_guided_diffusion.nodes.pipeline import translation
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +51,12 @@ def both(request):
 @pytest.fixture(autouse=True)
 def nothing_remembered():
     memo.clear()
+
+
+@pytest.fixture
+def resampled(monkeypatch):
+    """Results are sampled anew each time, so that a repeated call shows what reading saves."""
+    monkeypatch.setattr(translation, "memo", SimpleNamespace(get=lambda _, __, work, dear: work()))
 
 
 @pytest.fixture

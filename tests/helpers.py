@@ -5,6 +5,7 @@ import pytest
 import skimage.data
 import torch
 from PIL import Image, ImageOps
+from scipy import ndimage
 
 from tools.host import wired
 from tools.host.inprocess import call
@@ -16,7 +17,7 @@ GUIDES = {
     "alignment": wired.alignment,
 }
 each_guide = pytest.mark.parametrize("guide", GUIDES.values(), ids=GUIDES)
-KEEPS = ("structure", "style", "appearance", "layout", "contours")
+KEEPS = ("structure", "style", "appearance", "layout", "contours", "surroundings")
 each_keep = pytest.mark.parametrize("keep", KEEPS)
 
 
@@ -61,6 +62,19 @@ def unasked(job):
     return replace(job, positive=positive, cfg=1.0)
 
 
+def changed(result, source):
+    return (result != source).any(-1)
+
+
+def near(mask, pixels):
+    """Within that distance of the paint."""
+    return torch.from_numpy(ndimage.distance_transform_edt(mask[0] == 0) <= pixels)[None]
+
+
+def with_references(conditioning, *latents, **extras):
+    return [[t, e | {"reference_latents": list(latents)} | extras] for t, e in conditioning]
+
+
 def box(top, bottom, left, right, size=(128, 128)):
     mask = torch.zeros(1, *size)
     mask[:, top:bottom, left:right] = 1
@@ -91,3 +105,10 @@ def everything(job):
         sigmas,
         model,
     )
+
+
+def tensors_in(value):
+    """Of a tensor, or of nested lists and tuples."""
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return [value] if torch.is_tensor(value) else []

@@ -8,7 +8,8 @@ import weakref
 import torch
 import torch.utils.checkpoint
 from torch.overrides import TorchFunctionMode, redispatch_function
-from torch.utils._pytree import tree_leaves
+
+from tests.helpers import tensors_in
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__"}
@@ -89,7 +90,7 @@ class StandIn(TorchFunctionMode):
     def _compute(self, func, args, kwargs):
         name, tensors = (
             func.__name__,
-            [t for t in tree_leaves((args, kwargs)) if torch.is_tensor(t)],
+            tensors_in([*args, *kwargs.values()]),
         )
         if not any(map(self.holds, tensors)):
             return func(*args, **kwargs)
@@ -107,7 +108,7 @@ class StandIn(TorchFunctionMode):
         return result if name in MAY_MIX else self._tag(result)
 
     def _tag(self, result):
-        for tensor in filter(torch.is_tensor, tree_leaves(result)):
+        for tensor in tensors_in(result):
             if not self.holds(tensor):
                 storage = tensor.untyped_storage()
                 self.live[id(storage)] = storage.nbytes()

@@ -20,12 +20,15 @@ from tools.host.inprocess import OURS
 from tools.host.server import PACK_FOLDER, serve
 from tools.paths import COMFYUI
 from tools.shapes.checkpoint import shapes_checkpoint
-from tools.templates.examples import DESCRIBED, EXAMPLES, STARTER
+from tools.templates.examples import DESCRIBED, EDITED, EXAMPLES, STARTER
 from tools.templates.workflows import read_workflow, set_widget, to_prompt
 
 pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium")
 DATA = Path(__file__).with_name("data")
 OTHER_WEIGHTS = ("With ControlNet", "SDXL", "Flux", "Flux.2 klein", "Qwen-Image", "Z-Image Turbo")
+OTHER_WEIGHTS += ("Flux Kontext", "Flux.2 klein edit", "Qwen-Image-Edit")
+SMALL_WINDOW = {"width": 1366, "height": 650}
+UNREAD = ("Create in a style", "Frequency Restore")
 RELEASED = ("Masked edit", "FGD structure")
 READABLE = 8 / 14  # the zoom below which the classic renderer draws no text
 FEW_STEPS = """() => app.graph.nodes.flatMap(node => node.widgets ?? [])
@@ -99,7 +102,8 @@ def queue(server, editor):
 
 
 def for_shapes(name):
-    return adapt(read_workflow(name), "shapes.safetensors", "star.png", "a blue star, neon", 64)
+    set_widget(workflow := read_workflow(name), EDITED, 0, "star.png")
+    return adapt(workflow, "shapes.safetensors", "star.png", "a blue star, neon", 64)
 
 
 def released(name):
@@ -111,13 +115,13 @@ def assert_picture(path):
     assert pixels.shape == (64, 64, 3) and pixels.std() > 5
 
 
-def test_the_template_browser_lists_the_starter_first(editor):
+def test_the_template_browser_lists_the_templates(editor):
     page = editor.page
     page.evaluate("app.extensionManager.command.execute('Comfy.BrowseTemplates')")
     page.get_by_role("dialog").get_by_text(PACK_FOLDER).first.click()
     cards = page.get_by_role("dialog").get_by_test_id(re.compile("^template-workflow-"))
-    expect(cards.first).to_have_attribute("data-testid", f"template-workflow-{STARTER}")
-    expect(cards.nth(1)).to_have_attribute("data-testid", "template-workflow-Create in a style")
+    expect(cards.first).to_be_visible()
+    assert cards.first.get_attribute("data-testid").removeprefix("template-workflow-") in EXAMPLES
     close = page.get_by_role("dialog").locator("button:has(.pi-times), [aria-label='Close dialog']")
     close.dispatch_event("click")  # a newer host covers it with a warning about the old front end
     expect(cards).to_have_count(0)
@@ -131,9 +135,10 @@ def test_templates_open_readable_with_each_value_in_its_place_and_no_overlap(
             editor.load(workflow := read_workflow(name))
             assert editor.page.evaluate("app.canvas.ds.scale") >= READABLE, name
             if vue:  # the footer that a missing model adds, and the inputs that a click reveals
-                expect(
-                    editor.page.locator("[data-node-type*=Loader][data-error]").first
-                ).to_be_visible()
+                if name != "Frequency Restore":
+                    expect(
+                        editor.page.locator("[data-node-type*=Loader][data-error]").first
+                    ).to_be_visible()
                 editor.show_advanced()
             boxes = editor.boxes()
             clashes = [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])]
@@ -142,6 +147,27 @@ def test_templates_open_readable_with_each_value_in_its_place_and_no_overlap(
             for number, stored in to_prompt(workflow, server).items():
                 assert stored["inputs"] == prompt[number]["inputs"], name
             assert_as_meant(prompt, groups)
+
+
+def test_templates_open_readable_in_a_small_window(editor):
+    usual, scales = editor.page.viewport_size, {}
+    editor.page.set_viewport_size(SMALL_WINDOW)
+    for name in EXAMPLES:
+        editor.load(read_workflow(name))
+        scales[name] = editor.page.evaluate("app.canvas.ds.scale")
+    editor.page.set_viewport_size(usual)
+    assert {name: scale for name, scale in scales.items() if scale < READABLE} == {}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_nothing_lies_below_a_node_that_a_live_preview_makes_grow(name):
+    nodes = read_workflow(name)["nodes"]
+    for node in (
+        n for n in nodes if re.search("KSampler|SamplerCustom|Translate|Inversion", n["type"])
+    ):
+        assert not [
+            n for n in nodes if n["pos"][0] == node["pos"][0] and n["pos"][1] > node["pos"][1]
+        ]
 
 
 def assert_as_meant(prompt, groups):
@@ -203,6 +229,81 @@ def test_save_trajectory_shows_the_file_s_name(server, editor, renderers):
         assert (folder / label.inner_text()).is_file()
         assert save.evaluate("node => node.serialize().widgets_values") == [name]
         assert set(editor.prompt()["2"]["inputs"]) == {"trajectory", "name"}
+
+
+def test_load_trajectory_lists_and_describes_a_file_saved_since_the_page_loaded(server, editor):
+    folder = server.base / "output/trajectories"
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(DATA / "version-1.safetensors", folder / "fresh.safetensors")
+    (load,) = add(editor, "FrequencyLoadTrajectory")
+    editor.page.wait_for_function(
+        "node => node.widgets[0].options.values.includes('fresh.safetensors')", arg=load
+    )
+    expect(editor.page.get_by_text("DDPM, 2 steps, 1 SD15 latent of 3x2")).to_be_visible()
+    assert editor.prompt()["1"]["inputs"]["file"].endswith(".safetensors")
+
+
+@pytest.fixture
+def late_acknowledgement(server, editor):
+    """The editor hears that a job is queued only after it has ended."""
+
+    def delay(route):
+        reply = route.fetch()
+        server.wait(reply.json()["prompt_id"])
+        editor.page.wait_for_timeout(300)
+        route.fulfill(response=reply)
+
+    editor.page.route(
+        "**/api/prompt", lambda r: delay(r) if r.request.method == "POST" else r.continue_()
+    )
+    yield
+    editor.page.unroute("**/api/prompt")
+
+
+@only_on(NEWEST_FRONT_END)
+@pytest.mark.usefixtures("late_acknowledgement")
+def test_band_preview_shows_the_picture_of_a_job_that_ends_before_it_is_acknowledged(
+    server, editor
+):
+    load, preview = add(editor, "LoadImage", "FrequencyBandPreview")
+    load.evaluate(
+        "(node, to) => { node.widgets[0].value = 'star.png'; node.connect(0, to, 0) }", preview
+    )
+    assert preview.evaluate("node => node.size[0]") >= 700
+    for band in ("low", "high", "mid"):
+        preview.evaluate("(node, band) => { node.widgets[0].value = band }", band)
+        made = server.wait(editor.queue())["outputs"]["2"]["images"][0]["filename"]
+        shown = "name => app.nodeOutputs[2]?.images[0].filename === name"
+        editor.page.wait_for_function(shown, arg=made, timeout=5000)
+
+
+@only_on(NEWEST_FRONT_END)
+@pytest.mark.usefixtures("late_acknowledgement")
+def test_a_saved_name_reaches_a_subgraph_and_no_other_tab(server, editor):
+    (server.base / "output/trajectories").mkdir(parents=True, exist_ok=True)
+    shutil.copy(DATA / "version-1.safetensors", server.base / "output/trajectories")
+    label = "node => node.widgets.find(w => w.name === 'label').element.textContent"
+
+    def saver():
+        load, save = add(editor, "FrequencyLoadTrajectory", "FrequencySaveTrajectory")
+        load.evaluate(
+            "(n, to) => { n.widgets[0].value = 'version-1.safetensors'; n.connect(0, to, 0) }", save
+        )
+        return save
+
+    inner = saver().evaluate_handle(
+        "node => app.graph.convertToSubgraph(new Set([node])).subgraph.nodes[0]"
+    )
+    server.wait(editor.queue())
+    editor.page.wait_for_function(
+        f"node => ({label})(node).startsWith('trajectory_')", arg=inner, timeout=5000
+    )
+    saver()
+    entry = server.wait(job := editor.queue())
+    other = saver()
+    message = {"node": "2", "display_node": "2", "prompt_id": job, "output": entry["outputs"]["2"]}
+    editor.page.evaluate("message => app.api.dispatchCustomEvent('executed', message)", message)
+    assert other.evaluate(label) == ""
 
 
 @pytest.mark.parametrize("name", RELEASED)
@@ -306,7 +407,7 @@ def test_node_search_finds_us_by_the_methods_and_the_job(server, editor):
     editor.page.keyboard.press("Escape")
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "Create in a style"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in UNREAD])
 def test_a_template_reads_its_source_with_a_description_of_its_own(name):
     workflow = read_workflow(name)
     (described,) = (node["id"] for node in workflow["nodes"] if node.get("title") == DESCRIBED)

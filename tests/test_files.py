@@ -6,6 +6,7 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -191,3 +192,30 @@ def test_truncated_and_oversized_files(size, message):
     os.truncate(shutil.copy(VERSION_1, FOLDER), size)
     with pytest.raises(ValueError, match=message):
         load(VERSION_1.name)
+
+
+def test_a_file_that_does_not_match_the_digest_in_its_name_is_refused(job):
+    path = FOLDER / save(job.ddpm()[0])
+    intact = path.read_bytes()
+    path.write_bytes(intact[:-4000] + bytes(4000))
+    with pytest.raises(ValueError, match="damaged: its content does not match the digest"):
+        load(path.name)
+    for renamed in ("cat_202701021200", "cat_00001_"):
+        (FOLDER / f"{renamed}.safetensors").write_bytes(intact)
+        assert len(load(f"{renamed}.safetensors")[0].sigmas) == job.steps
+
+
+def test_the_list_tells_files_apart_and_an_empty_one_is_explained(job):
+    node = OURS["FrequencyLoadTrajectory"]
+    assert "file is not chosen. Save a trajectory" in node.validate_inputs()
+    old, new = save(job.ddim(steps=3)), save(job.ddpm()[0])
+    os.utime(FOLDER / old, (0, datetime(2026, 3, 4, 5, 6).timestamp()))
+    (FOLDER / "other.safetensors").write_text("not one")
+    os.utime(FOLDER / "other.safetensors", (0, 0))
+    listed = node.INPUT_TYPES()["required"]["file"][1]
+    assert listed["options"] == [new, old, "other.safetensors"]
+    assert (
+        listed["details"][old] == "DDIM, 3 steps, 1 SD15 latent of 16x16\n0.0 MB, 2026-03-04 05:06"
+    )
+    assert listed["details"][new].startswith("DDPM, 4 steps")
+    assert listed["details"]["other.safetensors"].startswith("Not a trajectory")

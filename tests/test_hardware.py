@@ -9,12 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from frequency_guided_diffusion.frequency.alignment import align
 from frequency_guided_diffusion.nodes.host.vae import exact_decoder, exact_decoder_bytes
 from tests import zoo
-from tests.helpers import box, distance, each_guide, everything, randn, with_latent
+from tests.helpers import box, distance, each_guide, everything, randn, tensors_in, with_latent
 from tools.host import wired
 from tools.shapes.model import shapes_model
 
@@ -31,8 +30,8 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
         result = operation(*args, **kwargs or {})
-        given = {id(t.untyped_storage()) for t in filter(torch.is_tensor, tree_leaves(args))}
-        for tensor in filter(torch.is_tensor, tree_leaves(result)):
+        given = {id(t.untyped_storage()) for t in tensors_in(args)}
+        for tensor in tensors_in(result):
             self.dtypes.add(tensor.dtype)
             storage = tensor.untyped_storage()
             if id(storage) not in given | self.live.keys():

@@ -6,17 +6,20 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from frequency_guided_diffusion.frequency.grade import is_graphic
 from frequency_guided_diffusion.frequency.look import MOST_GAIN, match_look, measure
 from frequency_guided_diffusion.nodes.host.evaluation import euler, sample
 from frequency_guided_diffusion.nodes.host.prompts import Prompt
 from tests import zoo
 from tests.helpers import box, distance, photograph, randn, same, schedule
 from tools.host.inprocess import call
+from tools.scenes import tasks as scenes
+from tools.scenes.measures import fine_detail, mismatch, plain_match
 from tools.shapes import judge
 from tools.shapes.model import conditioning
 from tools.shapes.tasks import pictures
 from tools.shapes.vae import thrifty_vae
-from tools.shapes.world import LATENT_SCALE, Scene
+from tools.shapes.world import LATENT_SCALE, Scene, random_scene, silhouette
 
 RED, BLUE = (Scene("circle", *look, 100_002) for look in (("poster", "red"), ("neon", "blue")))
 ALL = torch.ones(1, 32, 32)
@@ -35,8 +38,9 @@ def disc(radius, ground, paint):
     return torch.tensor(ground).view(1, 4, 1, 1).lerp(torch.tensor(paint).view(1, 4, 1, 1), inside)
 
 
-def matched(x, reference, palette=1.0, texture=1.0):
-    return match_look(x, ALL, measure(reference, ALL, 8)[0], 8, 0.0, palette, texture)
+def matched(x, reference, palette=1.0, texture=1.0, graphic=True, factor=8):
+    look, _ = measure(reference, ALL, factor, torch.tensor(graphic))
+    return match_look(x, ALL, look, factor, palette, texture)
 
 
 def ground(latent):
@@ -60,15 +64,16 @@ def test_a_subject_of_another_size_and_the_opposite_hue_is_filled_on_an_even_gro
 
 def test_a_photograph_is_not_turned_into_its_negative():
     source = LATENT_SCALE * thrifty_vae().encode(photograph("astronaut", 256, 256))
-    result = matched(source, 2 * source.mean((2, 3), keepdim=True) - source.flip(2))
+    result = matched(source, 2 * source.mean((2, 3), keepdim=True) - source.flip(2), graphic=False)
     first, second = ((x - x.mean((2, 3), keepdim=True)).flatten() for x in (result, source))
     assert F.cosine_similarity(first, second, 0) > 0.95
 
 
-def test_palette_and_texture_are_weighed_apart():
+@pytest.mark.parametrize("factor", [8, 16])
+def test_palette_and_texture_are_weighed_apart(factor):
     smooth = F.interpolate(randn(1, 4, 4, 4), 32, mode="bicubic")
     x, grainy = smooth + 0.1 * randn(1, 4, 32, 32), smooth + 2 + 0.4 * randn(1, 4, 32, 32, seed=1)
-    palette, texture = matched(x, grainy, texture=0.0), matched(x, grainy, palette=0.0)
+    palette, texture = (matched(x, grainy, *weights, factor=factor) for weights in ((1, 0), (0, 1)))
     assert palette.mean() - x.mean() > 1.8 and abs(texture.mean() - x.mean()) < 0.05
     grain = [(z - F.avg_pool2d(z, 3, 1, 1))[..., 2:-2, 2:-2].std() for z in (x, palette, texture)]
     assert grain[1] < 1.3 * grain[0] and grain[2] > 2 * grain[0]
@@ -81,7 +86,9 @@ def test_a_nearly_flat_prediction_is_not_blown_up():
 
 def test_what_lies_outside_a_region_has_no_say_in_its_look():
     x, left = randn(1, 4, 32, 32), box(0, 32, 0, 16, (32, 32))
-    own, beside = (measure(latent, left, 8)[0] for latent in (x, x + 9 * (1 - left)))
+    own, beside = (
+        measure(latent, left, 8, torch.tensor(True))[0] for latent in (x, x + 9 * (1 - left))
+    )
     assert distance(beside.ground, own.ground) < 1e-4
     assert distance(beside.moments, own.moments) < 1e-4
 
@@ -187,6 +194,7 @@ def test_it_acts_on_every_kind_of_latent(name):
 @pytest.mark.parametrize(
     "mask", [None, box(0, 128, 0, 128) - box(0, 8, 0, 8)], ids=["whole", "masked"]
 )
+@pytest.mark.usefixtures("resampled")
 def test_translate_takes_a_look_without_reading_again(flux, passes, keep, mask):
     inputs = {"keep": keep, "mask": mask, "positive": conditioning(["circle"], flux.model)}
     plain = flux.translate(**inputs)[0]
@@ -203,3 +211,109 @@ def test_translate_takes_a_look_without_reading_again(flux, passes, keep, mask):
         < distance(flux.translate(**inputs, look=pictures([BLUE]), look_strength=0.1)[0], plain)
         < distance(result, plain)
     )
+
+
+def cut_out(image, ground):
+    y, x = torch.meshgrid(*[torch.linspace(-1, 1, image.shape[1])] * 2, indexing="ij")
+    return torch.where((y.hypot(x) < 0.66)[..., None], image, ground)
+
+
+def test_the_bands_part_at_the_same_picture_detail_in_pixel_space():
+    wave = torch.sin(torch.arange(32) * torch.pi / 4).expand(1, 4, 32, 32)  # 8 latent pixels long
+    fine = [measure(wave, ALL, f, torch.tensor(False))[1][0].std() / wave.std() for f in (1, 8)]
+    assert fine[0] > 0.9 and fine[1] < 0.25
+
+
+def test_photographs_are_not_graphics_and_shapes_are():
+    portrait = cut_out(photograph("astronaut", 256, 256), 1.0)
+    photographs = [photograph(name, 256, 256) for name in ("rocket", "chelsea", "coffee")]
+    sepia = portrait.mean(3, keepdim=True) * torch.tensor([1.0, 0.8, 0.6])
+    photographs += [portrait, sepia, cut_out(photographs[2], 0.0)]
+    assert not any(is_graphic(picture[0]) for picture in photographs)
+    assert all(map(is_graphic, pictures([random_scene(seed) for seed in range(100_000, 100_030)])))
+
+
+@pytest.mark.parametrize(
+    ("source", "look"),
+    [
+        ("astronaut", "rocket"),
+        ("chelsea", "astronaut"),
+        ("coffee", "chelsea"),
+        ("rocket", "coffee"),
+    ],
+)
+def test_a_photograph_keeps_its_detail_and_is_matched_as_closely_as_by_a_plain_match(source, look):
+    job, image, reference = (
+        scenes.restyle(1).job(),
+        *(photograph(n, 384, 384) for n in (source, look)),
+    )
+    result = job.translate(image=image, look=reference, positive=job.described)[1]
+    assert fine_detail(result, image) >= 0.8
+    ours, plain = (mismatch(p, reference) for p in (result, plain_match(image, reference)))
+    assert ours <= plain + 0.01
+
+
+def test_a_portrait_on_white_in_the_look_of_a_cup_on_black_is_no_negative():
+    job, portrait = scenes.restyle(1).job(), cut_out(photograph("astronaut", 256, 256), 1.0)
+    cup = cut_out(photograph("coffee", 256, 256), 0.0)
+    result = job.translate(image=portrait, look=cup, positive=job.described)[1]
+    assert torch.stack([p.mean(3).flatten() for p in (result, portrait)]).corrcoef()[0, 1] > 0.85
+
+
+def test_a_green_circle_in_the_look_of_a_large_red_cross_is_red(both):
+    circles = [Scene("circle", "watercolor", "green", 100_000 + n) for n in range(3)]
+    cross = max(
+        (Scene("cross", "poster", "red", seed) for seed in range(100_000, 100_200)),
+        key=lambda scene: silhouette(scene).sum(),
+    )
+    inputs = {"image": pictures(circles), "positive": conditioning(["circle"], both.model)}
+    result = both.translate(**inputs, look=pictures([cross]), steps=8)[0]["samples"]
+    assert judge.score(LATENT_SCALE * result, [cross] * 3)["color"] == 1
+
+
+def test_no_seed_burns_on_an_empty_latent(job):
+    """Burnt stars differ from their neighbours by over 0.7, and clean ones by about 0.55."""
+    look = pictures([Scene("circle", "watercolor", "green", 100_000 + n) for n in (0, 4, 5)])
+    canvas = call("EmptyLatentImage", width=128, height=128, batch_size=30)
+    inputs = {"positive": conditioning(["a star"]), "latent_image": canvas, "steps": 20, "cfg": 7.5}
+    stars = job.ksampler(model=job.look(look.repeat(10, 1, 1, 1)), **inputs)["samples"]
+    assert (LATENT_SCALE * stars.diff(dim=3)).square().mean((1, 2, 3)).sqrt().max() < 0.7
+
+
+@pytest.mark.parametrize("kind", ["graphic", "photograph"])
+def test_look_strength_is_about_the_share_of_the_way(flux, kind):
+    image, look = pictures([replace(RED, style="sketch")]), pictures([BLUE])
+    if kind == "photograph":
+        image, look = photograph("chelsea", 128, 128), photograph("rocket", 128, 128)
+    inputs = {"image": image, "look": look, "positive": conditioning(["circle"], flux.model)}
+    none, some, full = (
+        flux.translate(**inputs, look_strength=s)[1].mean((1, 2)) for s in (0, 0.3, 1)
+    )
+    assert 0.15 < (some - none).norm() / (full - none).norm() < 0.45
+
+
+def test_a_look_that_is_switched_off_is_not_refused_under_style(flux):
+    assert same(
+        flux.translate(keep="style", look=flux.image, look_strength=0.0)[0],
+        flux.translate(keep="style")[0],
+    )
+
+
+def test_a_looks_transparent_pixels_do_not_count(flux):
+    visible = box(0, 128, 0, 64)[..., None]
+    looks = [
+        torch.cat(
+            [photograph("coffee", 128, 128).lerp(torch.tensor(hidden), 1 - visible), visible], 3
+        )
+        for hidden in (0.0, 1.0)
+    ]
+    assert same(*(create(flux, flux.look(look)) for look in looks))
+    results = [flux.translate(look=look)[1] for look in looks]
+    assert torch.equal(*results) and mismatch(results[0], looks[0][:, :, :64, :3]) < 0.03
+
+
+def test_a_blank_image_mask_in_a_batch_leaves_its_picture_unguided(flux):
+    masks = torch.cat([torch.ones(1, 128, 128), torch.zeros(1, 128, 128)])
+    model = flux.look(pictures([RED, BLUE]), image_mask=masks)
+    guided, plain = (create(flux, m, batch=2)["samples"] for m in (model, flux.model))
+    assert distance(guided[1], plain[1]) < 1e-4 < 0.1 < distance(guided[0], plain[0])

@@ -6,43 +6,29 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 
-from frequency_guided_diffusion.frequency import frame
-from frequency_guided_diffusion.nodes.pipeline.frame import Canvas
+from frequency_guided_diffusion.frequency import frame, masks
+from frequency_guided_diffusion.frequency.islands import islands
 from tests import zoo
-from tests.helpers import box, distance, each_keep, photograph, randn
-from tools.host.inprocess import call
+from tests.helpers import box, changed, distance, each_keep, near, photograph, randn
+from tools.shapes import judge
 from tools.shapes.model import conditioning
 from tools.shapes.tasks import pictures
-from tools.shapes.vae import real_vae
-from tools.shapes.world import Scene
+from tools.shapes.vae import caching_vae, real_vae
+from tools.shapes.world import LATENT_SCALE, Scene
+
+# isort: split
+import comfy.utils
 
 AREA = 1 / 64  # 128x128, in megapixels
 STAR = Scene("star", "poster", "orange", 100_009)
 
 
-def near(mask, pixels):
-    return (
-        F.max_pool2d(
-            F.max_pool2d(mask, (2 * pixels + 1, 1), 1, (pixels, 0)),
-            (1, 2 * pixels + 1),
-            1,
-            (0, pixels),
-        )
-        > 0
-    )
-
-
-def changed(result, source):
-    return (result != source).any(-1)
-
-
 @each_keep
 def test_only_the_paint_and_its_seam_change(job, keep):
     image, mask = photograph("astronaut", 301, 203), box(3, 70, 221, 301, (203, 301))
-    latent, result = job.translate(image=image, mask=mask, keep=keep, max_megapixels=AREA)
-    assert not changed(result, image)[~near(mask, 10)].any()
+    latent, result, _ = job.translate(image=image, mask=mask, keep=keep, max_megapixels=AREA)
+    assert not changed(result, image)[~near(mask, 4)].any()
     assert changed(result, image)[mask > 0].float().mean() > 0.9
     assert latent["samples"].shape == (1, 4, 14, 20)
     assert latent["noise_mask"][0, 0, 0].tolist() == [0] * 14 + [1] * 6
@@ -54,7 +40,7 @@ def test_a_small_mask_on_a_large_picture_is_redrawn_at_the_models_size(job):
     image[:, 500:628, 900:1028] = star
     inputs = {"image": image, "mask": box(505, 600, 915, 1015, (1000, 1500)), "vae": real_vae()}
     prompt = {"positive": conditioning(["a blue star, poster"]), "steps": 20, "cfg": 7.5}
-    latent, result = job.translate(**inputs, **prompt, max_megapixels=AREA)
+    latent, result, _ = job.translate(**inputs, **prompt, max_megapixels=AREA)
     was, now = (image[..., 0] > 0.7), (result[..., 2] > result[..., 1] + 0.15)
     assert (was & now).sum() / (was | now).sum() > 0.75
     whole = frame.resized(result, (112, 160))
@@ -64,39 +50,41 @@ def test_a_small_mask_on_a_large_picture_is_redrawn_at_the_models_size(job):
 def test_six_edits_in_a_row_leave_the_rest_bit_identical(flux):
     flux = replace(flux, vae=zoo.image_vae(4))
     source = image = photograph("coffee", 400, 300)
-    masks = [box(20 + 30 * i, 60 + 30 * i, 50 * i, 50 * i + 40, (300, 400)) for i in range(6)]
-    for mask in masks:
+    strokes = [box(20 + 30 * i, 60 + 30 * i, 50 * i, 50 * i + 40, (300, 400)) for i in range(6)]
+    for mask in strokes:
         image = flux.translate(image=image, mask=mask, max_megapixels=AREA)[1]
-    assert not changed(image, source)[~near(sum(masks), 6)].any()
-    assert all(changed(image, source)[mask > 0].any() for mask in masks)
+    assert not changed(image, source)[~near(sum(strokes), 4)].any()
+    assert all(changed(image, source)[mask > 0].any() for mask in strokes)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_crop_holds_its_mask_and_goes_back_where_it_was(seed):
+def test_islands_hold_all_paint_do_not_overlap_and_are_few(seed):
     rng = np.random.default_rng(seed)
-    height, width = map(int, rng.integers(90, 700, 2))
-    top, left = int(rng.integers(height - 10)), int(rng.integers(width - 10))
-    mask = box(
-        top,
-        top + int(rng.integers(1, 200)),
-        left,
-        left + int(rng.integers(1, 200)),
-        (height, width),
-    )
-    image = F.interpolate(randn(1, 3, 6, 6, seed=seed).sigmoid(), (height, width), mode="bicubic")
-    image, crop = image.clamp(0, 1).movedim(1, -1), frame.around(mask, 128**2, 16)
-    assert crop.size[0] % 16 == crop.size[1] % 16 == 0
-    assert np.prod(crop.size) == pytest.approx(128**2, rel=0.2)
-    everywhere = torch.ones(1, *crop.size)
-    assert (crop.paste(image, crop.cut(image), everywhere) - image).abs().mean() < 2e-4
-    covered = crop.paste(0 * image, torch.ones(1, *crop.size, 3), everywhere)[..., 0] > 0.9
-    rows, columns = mask[0].any(1).sum(), mask[0].any(0).sum()
-    assert covered[near(mask, int(min(rows, columns)) // 4)].all()
+    size = tuple(map(int, rng.integers(90, 1500, 2)))
+    mask = torch.zeros(1, *size)
+    for _ in range([1, 3, 30, 600][seed % 4]):
+        top, left, side = *map(int, rng.integers(np.subtract(size, 6))), int(rng.integers(4, 24))
+        mask[:, top : top + side, left : left + side] = 1
+    found, covered = islands(mask[0], 128**2), torch.zeros_like(mask)
+    for island in found:
+        island.of(covered).add_(1)
+        crop = frame.around(island, size, 128**2, margin=4)
+        assert (
+            min(island.within(crop)[:2]) >= 0 and crop.of(mask).sum() >= island.of(mask).sum() > 0
+        )
+    assert len(found) <= 16 and covered.max() == 1 and covered[mask > 0].all()
 
 
-def test_a_speck_is_enlarged_three_times_at_most():
-    crop = frame.around(box(500, 504, 500, 504, (1000, 1000)), 384**2, 16)
-    assert (crop.box, crop.size) == ((128, 128), (384, 384))
+def test_close_islands_merge_and_far_ones_do_not():
+    def count(gap):
+        mask = box(100, 175, 100, 175, (600, 600)) + box(100, 175, 175 + gap, 250 + gap, (600, 600))
+        return len(islands(mask[0], 128**2))
+
+    assert (count(20), count(60)) == (1, 2)
+
+
+def test_a_dab_is_enlarged_three_times_at_most():
+    assert frame.around(frame.Box(500, 500, 4, 4), (1000, 1000), 384**2).size == (128, 128)
 
 
 def test_fine_stripes_shrink_to_grey_without_moire():
@@ -104,22 +92,24 @@ def test_fine_stripes_shrink_to_grey_without_moire():
     assert (frame.resized(stripes, (96, 96)) - 0.5).abs().max() < 0.05
 
 
-def test_an_edit_is_whole_up_to_the_pictures_edge_and_fades_over_its_seam(job, monkeypatch):
-    """The VAE draws white wherever the paint or its seam lies, and is faithful elsewhere."""
-    black, source = torch.zeros(1, 64, 64, 3), torch.zeros(1, 4, 8, 8)
-    white = box(0, 64, 0, 40, (64, 64))[..., None].expand_as(black)
-    monkeypatch.setattr(job.vae, "decode", lambda _: white)
-    canvas = Canvas(job.model, job.vae, black, box(0, 64, 0, 32, (64, 64)), 64**2, crop=False)
-    shares = canvas.finish(source, source + 5)[1][0, ..., 0]
-    assert (shares - ((40 - torch.arange(64)) / 9).clamp(0, 1)).abs().max() < 1e-5
+@pytest.mark.parametrize("width", [0, 1, 4, 11])
+def test_the_feather_falls_evenly_and_ends_at_its_width(width):
+    mask = box(0, 64, 0, 32, (64, 64)) * box(0, 40, 0, 64, (64, 64))
+    faded = masks.feathered(mask.clone(), width)
+    assert (
+        faded[0, 0] - ((32 + width - torch.arange(64)) / (width + 1)).clamp(0, 1)
+    ).abs().max() < 1e-5
+    assert not faded[~near(mask, width)].any()
 
 
-def test_the_vaes_shift_of_tone_is_taken_out():
-    original, weights = photograph("chelsea", 128, 96), box(24, 72, 32, 96, (96, 128))
-    edit = torch.where(weights[..., None] > 0, original.flip(1), original).clamp(0.1, 0.9)
-    shift = torch.tensor([0.04, 0.0, -0.03]) + torch.linspace(-0.02, 0.02, 128)[:, None]
-    restored = frame.match_tone(edit + shift, original.clamp(0.1, 0.9), weights, 8)
-    assert (restored - edit).abs().mean() < 0.003
+@pytest.mark.parametrize("feather", [0, 4, 20])
+def test_a_protected_face_and_all_beyond_the_feather_keep_their_bits(flux, feather):
+    image = photograph("astronaut", 512, 512)
+    mask = box(0, 400, 60, 460, (512, 512)) * ~near(box(120, 121, 225, 226, (512, 512)), 40)
+    _, result, marked = flux.translate(image=image, mask=mask, feather=feather, max_megapixels=AREA)
+    assert not changed(result, image)[~near(mask, feather) | (marked == 0)].any()
+    assert changed(result, image)[near(mask, feather) & (mask == 0)].any() == bool(feather)
+    assert changed(result, image)[mask > 0].float().mean() > 0.9
 
 
 def test_a_masked_edit_keeps_the_tone_of_a_vae_that_shifts_it(job, monkeypatch):
@@ -160,9 +150,9 @@ def test_grey_paint_changes_less(flux):
 
 
 def test_a_picture_whose_mask_is_blank_stays_in_a_batch_and_in_a_list(flux, executor):
-    masks = box(20, 90, 30, 100), torch.zeros(1, 128, 128)
-    batch = flux.translate(image=flux.image.repeat(2, 1, 1, 1), mask=torch.cat(masks))[1]
-    listed = executor.run("FrequencyTranslate", **flux.translating(), mask=masks)[1]
+    pair = box(20, 90, 30, 100), torch.zeros(1, 128, 128)
+    batch = flux.translate(image=flux.image.repeat(2, 1, 1, 1), mask=torch.cat(pair))[1]
+    listed = executor.run("FrequencyTranslate", **flux.translating(), mask=pair)[1]
     for edited, left in (batch.split(1), listed):
         assert torch.equal(left, flux.image) and distance(edited, flux.image) > 0.05
 
@@ -181,30 +171,13 @@ def test_masks_as_people_save_them(flux):
         assert distance(flux.translate(mask=other)[1], clean) < 1e-4
 
 
-def test_a_controlnets_hint_stays_lined_up(job, executor, remarks):
-    inputs = {"control_net": zoo.controlnet(), "image": job.image, "strength": 0.2}
-    positive, _ = call(
-        "ControlNetApplyAdvanced", positive=job.positive, negative=job.empty, **inputs
-    )
-    mask = box(8, 40, 8, 40)
-    latent, image = executor.run(
-        "FrequencyTranslate", **job.translating() | {"positive": positive}, mask=mask
-    )
+def test_a_patchs_hint_stays_lined_up(flux, executor, remarks):
+    model, patch = flux.model.clone(), partial(dict)  # as Qwen's DiffSynth ControlNet is
+    patch.image = flux.image
+    model.set_model_double_block_patch(patch)
+    inputs = {"model": model, "mask": box(8, 40, 8, 40), "steps": 2}
+    latent, _, _ = executor.run("FrequencyTranslate", **flux.translating() | inputs)
     assert "whole picture" in remarks[0]
-    assert distance(latent["samples"][..., 5:, :], job.latent["samples"][..., 5:, :]) < 1e-5
-    assert not changed(image, job.image)[~near(mask, 8)].any()
-
-
-@pytest.mark.parametrize("hint", ["reference", "patch"])
-def test_an_edit_models_reference_or_a_patchs_hint_stays_lined_up(flux, hint):
-    model, positive = flux.model.clone(), flux.positive
-    if hint == "patch":  # as Qwen's DiffSynth ControlNet is
-        patch = partial(dict)
-        patch.image = flux.image
-        model.set_model_double_block_patch(patch)
-    else:
-        positive = [[t, e | {"reference_latents": [flux.latent["samples"]]}] for t, e in positive]
-    latent, _ = flux.translate(model=model, positive=positive, mask=box(8, 40, 8, 40), steps=2)
     assert distance(latent["samples"][..., 5:, :], flux.latent["samples"][..., 5:, :]) < 1e-5
 
 
@@ -215,3 +188,106 @@ def test_an_upstream_guides_region_stays_lined_up(job):
         for look in (pictures([STAR]), 1 - pictures([STAR]))
     )
     assert distance(red, blue) < 1e-4
+
+
+@pytest.fixture
+def stars():
+    """Three 75-pixel stars on 1024x768, and a mask for each."""
+    star = pictures([STAR])
+    image, paint = star[:, :1, :1].repeat(1, 768, 1024, 1), []
+    for top, left in ((20, 30), (600, 120), (300, 850)):
+        image[:, top : top + 128, left : left + 128] = star
+        paint.append(box(top + 5, top + 100, left + 15, left + 115, (768, 1024)))
+    return image, paint
+
+
+def test_far_apart_islands_keep_their_subjects_and_do_not_depend_on_each_other(flux, stars, passes):
+    image, paint = stars
+    inputs = {"image": image, "positive": conditioning(["a blue star, poster"], flux.model)}
+    translate = partial(flux.translate, **inputs, vae=caching_vae(), max_megapixels=AREA)
+    result = translate(mask=sum(paint) + box(767, 768, 1023, 1024, (768, 1024)))[1]
+    assert sum(passes) == 3 * 11
+    was, now = (image[..., 0] > 0.7), (result[..., 2] > result[..., 1] + 0.15)
+    assert (was & now).sum() / (was | now).sum() > 0.8
+    passes.clear()
+    assert torch.equal(translate(mask=paint[1])[1][paint[1] > 0], result[paint[1] > 0])
+    assert torch.equal(translate(mask=torch.cat(paint))[1], result) and not passes
+    translate(mask=paint[0] + paint[1] + paint[2].roll(9, 1))
+    assert sum(passes) == 11
+
+
+def test_in_a_batch_a_small_mask_does_not_take_a_large_ones_box(flux, stars):
+    image, paint = stars
+    translate = partial(flux.translate, max_megapixels=AREA, same_noise=True)
+    pair = torch.cat([box(0, 700, 0, 900, (768, 1024)), paint[0]])
+    together = translate(image=image.repeat(2, 1, 1, 1), mask=pair)[1]
+    assert distance(together[1:], translate(image=image, mask=paint[0])[1]) < 1e-5
+
+
+def test_one_bar_covers_all_regions(flux, stars, monkeypatch):
+    updates = []
+    monkeypatch.setattr(comfy.utils, "PROGRESS_BAR_HOOK", lambda *u, **_: updates.append(u[:2]))
+    flux.translate(image=stars[0], mask=sum(stars[1]), max_megapixels=AREA)
+    assert updates == [(done, 33) for done in range(1, 34)]
+
+
+def test_faint_paint_keeps_most_of_the_grain(flux):
+    image, mask = photograph("chelsea", 400, 300), box(60, 240, 100, 300, (300, 400))
+    result = flux.translate(image=image, mask=0.1 * mask, max_megapixels=AREA)[1]
+    own, left = (p[:, 70:230, 110:290].diff(dim=2).flatten() for p in (image, result))
+    assert 0.88 < (own @ left) / (own @ own) < 1 and distance(result, image) > 0.01
+
+
+def test_a_thin_stroke_survives_a_mask_that_shrinks_on_one_axis_only():
+    for row in range(1000, 1008):
+        assert masks.resized(box(row, row + 1, 0, 500, (2048, 500)), (512, 512)).sum() == 512
+
+
+def test_frames_whose_masks_differ_a_little_do_not_jitter(flux, stars):
+    image, (paint, *_) = stars
+    pair = torch.cat([paint, paint.roll(5, 2)])
+    inputs = {"image": image.repeat(2, 1, 1, 1), "same_noise": True, "max_megapixels": AREA}
+    first, second = flux.translate(mask=pair, **inputs)[1]
+    assert (
+        255 * (first - second)[pair.amin(0) > 0].abs().max() < 2
+        and distance(first, image[0]) > 0.01
+    )
+    assert not changed(second[None], image)[~near(pair[1:], 4)].any()
+
+
+@pytest.mark.parametrize("socket", [True, False], ids=["alpha", "RGBA"])
+def test_a_cut_out_stays_transparent_and_its_hidden_colours_have_no_effect(flux, socket):
+    clear, results = 1 - masks.feathered(box(30, 100, 30, 100), 3), []
+    for hidden in (torch.zeros(3), torch.tensor([0.0, 1.0, 0.0])):
+        image = torch.where(clear[..., None] == 1, hidden, flux.image)
+        rgba = torch.cat([image, 1 - clear[..., None]], 3)
+        results.append(
+            flux.translate(**{"image": image, "alpha": clear} if socket else {"image": rgba})[1]
+        )
+        assert torch.equal(results[-1][..., 3], 1 - clear)
+        assert (
+            changed(results[-1], rgba)[clear < 1].any()
+            and not changed(results[-1], rgba)[clear == 1].any()
+        )
+    assert torch.equal(*(result[clear < 1] for result in results))
+
+
+def test_a_black_logo_on_a_clear_ground_has_shapes_to_keep(flux):
+    clear = 1 - box(30, 100, 30, 100)
+    assert flux.translate(image=0 * flux.image, alpha=clear)[1][..., :3].max() > 0.1
+
+
+@pytest.mark.parametrize("source", ["flat", "star"])
+def test_surroundings_adds_or_replaces_a_thing_where_structure_holds_the_old_outline(both, source):
+    star, heart = pictures([STAR]), replace(STAR, shape="heart", color="blue")
+    image = star if source == "star" else star[:, :1, :1].expand_as(star)
+    inputs = {
+        "image": image.repeat(4, 1, 1, 1),
+        "positive": conditioning([heart.prompt], both.model),
+    }
+    settings = {"mask": box(4, 116, 8, 120), "steps": 8 if both.cfg == 1 else 20}
+    result = both.translate(**inputs, **settings, keep="surroundings")[0]["samples"]
+    assert judge.score(LATENT_SCALE * result, [heart] * 4)["obeyed"] >= 0.75
+    if source == "star":
+        held = both.translate(**inputs, **settings)[0]["samples"]
+        assert judge.score(LATENT_SCALE * held, [heart] * 4)["shape"] <= 0.5

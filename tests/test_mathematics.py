@@ -11,11 +11,15 @@ import torch.nn.functional as F
 
 from frequency_guided_diffusion.frequency.alignment import align, edge_mask, grey, step_share
 from frequency_guided_diffusion.frequency.bands import Band, substitute
-from frequency_guided_diffusion.frequency.change import tidied
 from frequency_guided_diffusion.frequency.colour import adain, match_covariance
-from frequency_guided_diffusion.frequency.inversion import ddim_invert, logarithmic_sigmas
+from frequency_guided_diffusion.frequency.inversion import (
+    ddim_invert,
+    draw_noises,
+    logarithmic_sigmas,
+)
 from frequency_guided_diffusion.frequency.lean_backward import largest_tile, tiled
 from frequency_guided_diffusion.frequency.linear_decoder import LinearDecoder, fit_linear_decoder
+from frequency_guided_diffusion.frequency.replay import Stepping
 from frequency_guided_diffusion.frequency.schedule import NoiseSchedule, steps_within
 from frequency_guided_diffusion.frequency.trajectory import Trajectory
 from tests.helpers import distance, photograph, randn
@@ -124,15 +128,40 @@ def test_independent_noise_keeps_unit_variance_at_any_level(rng):
     assert torch.equal(trajectory.at(2.0), 2 * noises[1])
 
 
+def test_the_ghost_goes_where_the_picture_moved():
+    change, residual = torch.zeros(1, 4, 8, 24), randn(1, 4, 8, 24)
+    change[..., 8:16], change[..., 16:] = 0.5, 3
+    ghost = residual + Stepping(ghost_filter=True).filtered(change, residual) - change
+    for columns, left in ((slice(6), 1.0), (slice(9, 14), np.exp(-1)), (slice(16, 24), 0.0)):
+        assert (ghost - left * residual)[..., columns].abs().max() < 1e-3
+
+
 @pytest.mark.parametrize(
-    ("last", "new_subject", "left"), [(False, False, 1), (False, True, 0), (True, False, 0)]
+    ("strong", "faint", "side", "left"),
+    [(2.0, 0.1, 4, 0.0), (0.1, 0.01, 4, 0.0), (4.0, 0.7, 2, 1.0), (0.5, 0.15, 12, 1.0)],
+    ids=["drift", "beside a subtle edit", "a second edit", "a change of the whole picture"],
 )
-def test_the_ghost_goes_where_the_picture_moved(last, new_subject, left):
-    change, residual = torch.zeros(1, 4, 8, 16), randn(1, 4, 8, 16)
-    change[..., 8:] = 3
-    ghost = residual + tidied(change, residual, last, new_subject) - change
-    assert distance(ghost[..., :6], residual[..., :6]) < 1e-5
-    assert (ghost - left * residual)[..., 8:].abs().max() < 1e-3
+def test_only_a_faint_change_beside_a_local_one_is_drift(strong, faint, side, left):
+    change = torch.full((1, 4, 24, 24), faint)
+    change[..., :side, :side] = strong
+    kept = Stepping(drift_filter=1.0).filtered(change, 0 * change) / change
+    assert kept[0, 0, 0, 0] > 0.95 and kept[0, 0, -1, -1].item() == pytest.approx(left, abs=0.05)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES, ids=str)
+def test_flowedits_step_is_eulers_on_the_difference_from_the_source(schedule):
+    source, noises, apart, change = randn(1, 4, 3, 3), randn(2, 1, 4, 3, 3), 0.3, torch.tensor(0.7)
+    path = Trajectory("", schedule, source, (0.8, 0.5), noises)
+    x = Stepping(ancestral=False).step(path, path.at(0.8) + apart, change, 0.8, 0.5)
+    assert distance(x, path.at(0.5) + apart + (0.5 - 0.8) * (apart - change) / 0.8) < 1e-6
+
+
+@pytest.mark.parametrize("levels", [1, 4, 5])
+def test_antithetic_noise_comes_in_opposite_pairs(levels):
+    free, paired = (draw_noises(randn(1, 4, 3, 3), levels, 0, [0], a) for a in (False, True))
+    assert torch.equal(paired[::2], free[::2]) and torch.equal(
+        paired[1::2], -free[: levels - 1 : 2]
+    )
 
 
 def test_any_window_within_a_schedule_holds_a_step(rng):

@@ -6,11 +6,13 @@ import pytest
 import torch
 
 from frequency_guided_diffusion.frequency.bands import FBSDIFF_BANDS
+from frequency_guided_diffusion.nodes.guidance.injection import injected_band
 from frequency_guided_diffusion.nodes.host.capture import model_sites
 from frequency_guided_diffusion.nodes.host.model import latent_factor
-from frequency_guided_diffusion.nodes.pipeline import recipes
-from frequency_guided_diffusion.nodes.pipeline.canvas import Canvas, working_area
-from frequency_guided_diffusion.nodes.pipeline.guides import injected_band
+from frequency_guided_diffusion.nodes.pipeline import plan
+from frequency_guided_diffusion.nodes.pipeline.profiles import profile_of
+from frequency_guided_diffusion.nodes.pipeline.request import Request
+from frequency_guided_diffusion.nodes.pipeline.translation import Translation
 from tests import zoo
 from tests.helpers import (
     assert_acts,
@@ -46,14 +48,13 @@ def test_structure_injects_and_returns_an_unchanged_source(name, monkeypatch):
     injected = job.translate()[0]
     guidance = {} if name.startswith("Chroma") else {"positive": unasked(job).positive}
     assert distance(job.translate(**{"positive": job.empty} | guidance)[0], job.latent) < 1e-3
-    monkeypatch.setattr(recipes, "INJECTION_RADIUS", 1000.0)
-    assert distance(injected, job.translate(seed=0, source=job.empty + job.empty)[0]) > 1e-3
+    monkeypatch.setattr(
+        plan, "injected_band", lambda *given: replace(injected_band(*given), above=1e3)
+    )
+    assert distance(injected, job.translate()[0]) > 1e-3
 
 
-def test_an_unknown_transformer_is_refused_by_name_or_takes_the_weaker_route(
-    executor, remarks, monkeypatch
-):
-    monkeypatch.setattr(recipes, "EDGE_SCALE", 0.0)  # which leaves the high band
+def test_an_unknown_transformer_is_refused_by_name_or_takes_the_weaker_route(executor, remarks):
     job = zoo.job_for(zoo.UNKNOWN)
     with pytest.raises(ValueError, match=r"model is AuraFlow.*Band Substitute"):
         wired.injection(job)
@@ -71,14 +72,14 @@ def test_an_unknown_transformer_is_refused_by_name_or_takes_the_weaker_route(
 def test_the_automatic_size_is_the_models_own(name, side, size):
     job = zoo.job_for(name)
     image = torch.zeros(1).expand(1, *size, 3)
-    area = working_area(job.model, image, 0.0)
-    height, width = Canvas(job.model, job.vae, image, None, area, crop=True).frame.size
+    inputs = {"image": image, "max_megapixels": 0.0, "keep": "style", "strength": 0.5}
+    height, width = Translation(Request(**job.translating() | inputs)).framing.size
     assert height * width == pytest.approx(side**2, rel=0.04)
     assert height / width == pytest.approx(size[0] / size[1], rel=0.04)
     assert height % 16 == width % 16 == 0
 
 
-def test_a_model_that_edits_a_reference_works_at_the_references_one_megapixel(monkeypatch):
+def test_beside_a_reference_of_another_picture_the_area_is_one_megapixel(monkeypatch):
     def stop_at_encoding(pictures):
         raise InterruptedError(f"{pictures.shape[2]}x{pictures.shape[1]}")
 
@@ -89,11 +90,22 @@ def test_a_model_that_edits_a_reference_works_at_the_references_one_megapixel(mo
         job.translate(image=job.image[:, :64, :64], positive=positive, max_megapixels=0.0)
 
 
+def test_the_native_sizes_of_families_that_share_a_class_or_work_larger():
+    small, large = (
+        zoo.build(zoo.families.WAN21_T2V, zoo.WAN | {"dim": d, "num_layers": 1}) for d in (1536, 96)
+    )
+    assert profile_of(small).side ** 2 == pytest.approx(832 * 480, rel=0.01)
+    assert profile_of(large).side == 1024
+    for name, side in (("Lens", 1440), ("HiDreamO1", 2048), ("NunchakuQwenImage", 1328)):
+        large.model.model_config.__class__ = type(name, (zoo.families.WAN21_T2V,), {})
+        assert profile_of(large).side == side
+
+
 @pytest.mark.parametrize(("name", "factor"), [("Flux", 8), ("Flux.2", 16), ("Chroma Radiance", 1)])
 def test_thresholds_mean_the_same_picture_detail_at_any_factor_and_patch(name, factor):
     model = zoo.job_for(name).model
     token = factor * model_sites(model).patch
-    tokens = injected_band(model, 3.0).mask(1024 // token, 1024 // token)
+    tokens = injected_band(model_sites(model), factor, 3.0, 384).mask(1024 // token, 1024 // token)
     latent = (
         FBSDIFF_BANDS["high"].at_factor(latent_factor(model)).mask(1024 // factor, 1024 // factor)
     )
@@ -114,7 +126,7 @@ def test_a_batch_through_a_video_vae_is_so_many_pictures_with_a_mask_each():
     job = zoo.job_for("Qwen-Image")
     image = torch.cat([job.image, job.image.flip(1)])
     masks = torch.cat([box(0, 40, 0, 64, (80, 128)), box(40, 80, 64, 128, (80, 128))])
-    latent, pictures = job.translate(image=image, mask=masks, same_noise=True)
+    latent, pictures, _ = job.translate(image=image, mask=masks, same_noise=True)
     assert latent["samples"].shape == (2, 16, 1, 10, 16)
     alone = job.translate(image=image[1:], mask=masks[1:])[1]
     assert distance(pictures[1:], alone) < 1e-3 < distance(pictures[1], image[1])

@@ -115,7 +115,7 @@ def cached(request):
 def test_a_step_cache_upstream_of_translate(flux, cached, keep):
     plain = flux.translate(keep=keep)[0]
     result = cached(flux).translate(keep=keep)[0]
-    if keep in ("structure", "style"):
+    if keep in ("structure", "style", "surroundings"):
         assert distance(result, plain) < 1e-4
     else:
         assert distance(result, plain) > 1e-3
@@ -155,7 +155,7 @@ def test_injection_refuses_context_windows(job, clip):
 
 @pytest.mark.skipif(not NEWER_HOST, reason="0.3.75's own KSampler fails on windows over a batch")
 def test_translate_works_in_context_windows(clip, executor, remarks):
-    latent, _ = executor.run("FrequencyTranslate", **unasked(clip).translating())
+    latent, _, _ = executor.run("FrequencyTranslate", **unasked(clip).translating())
     assert distance(latent, clip.latent) < 1e-3 and "weaker route" in remarks[0]
 
 

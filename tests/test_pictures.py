@@ -17,7 +17,7 @@ from tests.helpers import (
     with_latent,
 )
 from tools.host import wired
-from tools.host.inprocess import BASE, NEWER_HOST, call
+from tools.host.inprocess import BASE, call
 from tools.shapes.tasks import restyle
 from tools.sheet import to_picture
 
@@ -183,13 +183,7 @@ def test_a_region_mask_is_a_strength_for_each_place(job, guide):
     assert right[..., 8:].sum() / right.sum() > left[..., 8:].sum() / left.sum()
 
 
-@each_guide
-def test_load_images_placeholder_means_no_mask(job, guide):
-    to_picture(job.image[0]).save(BASE / "input/plain.png")
-    assert same(guide(job, mask=call("LoadImage", image="plain.png")[1]), guide(job))
-
-
-@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+@pytest.mark.parametrize("mode", ["RGB", "L", "P", "RGBA", "LA"])
 def test_the_mask_of_an_opaque_picture_is_refused_as_blank(job, passes, mode):
     to_picture(job.image[0]).convert(mode).save(BASE / "input/opaque.png")
     mask = call("LoadImage", image="opaque.png")[1]
@@ -210,9 +204,6 @@ def test_a_blank_region_in_a_batch_is_not_guided(job):
 def test_files_of_any_mode_are_translated_whole(job, mode):
     to_picture(job.image[0, 16:112, 16:112]).convert(mode).save(BASE / "input/mode.tiff")
     image, mask = call("LoadImage", image="mode.tiff")
-    if mode == "P" and NEWER_HOST:  # it reads a palette as having alpha, so the mask is a real one
-        with pytest.raises(ValueError, match="mask is blank"):
-            job.translate(image=image, mask=mask)
-        mask = torch.ones_like(mask)
-    loaded, clean = (job.translate(image=image, mask=m, steps=2)[1] for m in (mask, None))
-    assert torch.equal(loaded, clean) and distance(loaded, image) > 0.05
+    loaded, clean = (job.translate(image=image, alpha=m, steps=2)[1] for m in (mask, None))
+    assert distance(loaded[..., :3], clean) < 1e-5 and distance(clean, image) > 0.05
+    assert (loaded[..., 3] == 1).all()

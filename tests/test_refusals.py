@@ -43,13 +43,15 @@ def test_too_many_sigmas(job):
         job.ddpm(sigmas=torch.linspace(14, 0, 5001))
 
 
-def test_features_past_the_limit_stop_at_the_first_pass(job, passes, monkeypatch):
+def test_features_past_the_limit_stop_before_any_pass(job, passes, monkeypatch, executor):
     trajectory = job.ddpm(steps=40)[0]
     passes.clear()
     monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
     with pytest.raises(ValueError, match=r"The features would take.*fewer steps"):
         job.inject(trajectory, blocks="4")
-    assert len(passes) == 1
+    with pytest.raises(ValueError, match=r"At item 2 of 2: The features would take"):
+        executor.run("FrequencyTranslate", **job.translating(), keep=("style", "structure"))
+    assert not passes
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def zeroed(job):
 
 
 def black_logo(job):
-    return {"image": torch.cat([0 * job.image, job.image[..., :1]], -1)}
+    return {"image": 0 * job.image}
 
 
 @pytest.mark.parametrize(
@@ -115,7 +117,17 @@ def black_logo(job):
         ({"image": torch.zeros(0, 64, 64, 3)}, r"image is an empty batch"),
         ({"image": torch.rand(1, 4, 64, 3)}, r"image is 64x4"),
         ({"image": torch.full((1, 64, 64, 3), torch.nan)}, r"image holds NaN"),
-        ({"mask": torch.ones(3, 128, 128)}, r"mask holds 3 pictures but image holds 1"),
+        (
+            {"image": torch.rand(2, 64, 64, 3), "mask": torch.ones(3, 64, 64)},
+            r"mask holds 3 pictures but image holds 2",
+        ),
+        (
+            {"image": torch.rand(2, 64, 64, 3) / torch.tensor([1, 0]).view(2, 1, 1, 1)},
+            r"Picture 2 of",
+        ),
+        ({"alpha": torch.ones(3, 128, 128)}, r"alpha holds 3 pictures but image holds 1"),
+        (dict.fromkeys(["mask", "alpha"], torch.ones(1, 8, 8)), r"mask and alpha are the same"),
+        ({"sigmas": torch.tensor([1e20, 1.0, 0.0]), "keep": "style"}, r"sigmas begin at 1e\+20"),
         ({"mask": torch.zeros(1, 128, 128)}, r"mask is blank"),
         ({"mask": torch.zeros(0, 128, 128)}, r"mask is blank"),
         ({"sigmas": torch.tensor([0.0, 1.0])}, r"sigmas must fall to 0"),
@@ -142,9 +154,15 @@ def test_translate(job, passes, inputs, message):
 def test_a_list_is_checked_whole_before_any_work(job, executor, passes):
     for inputs, message in (
         ({"image": ()}, "image is an empty list"),
-        ({"strength": (0.5, 7.0)}, "strength is 7.0"),
-        ({"image": (job.image, 0 * job.image)}, "image is one flat colour"),
+        ({"strength": (0.5, 7.0)}, "At item 2 of 2: strength is 7.0"),
+        ({"image": (job.image, job.image[:, :4])}, "At item 2 of 2: image is 128x4"),
     ):
         with pytest.raises(ValueError, match=message):
             executor.run("FrequencyTranslate", **job.translating() | inputs)
     assert not passes
+
+
+def test_a_latent_that_overflows_under_the_adain_sampler_is_named(job):
+    sampler = call("LowFreqAdaINSampler", trajectory=job.ddpm()[0], sampler=select("euler"))
+    with pytest.raises(ValueError, match=r"latent overflowed.*sigmas"):
+        job.custom(sampler, torch.tensor([1e20, 1e19, 0.0]))

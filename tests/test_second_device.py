@@ -66,6 +66,7 @@ def test_every_node_runs(rig, partly, monkeypatch):
     assert job.model.model.model_lowvram == partly
     results += [wired.fbsdiff(job)["samples"], job.translate(mask=mask, look=job.image)[1]]
     results += [job.translate(keep=keep, strength=0.8)[1] for keep in KEEPS[:3]]
+    results += call("FrequencyRestore", source=job.image, edited=1 - job.image, mask=mask)
     name = OURS["FrequencySaveTrajectory"].execute(job.ddpm()[0], "device").ui["text"][0]
     results += [call("FrequencyLoadTrajectory", file=name)[0].denoised]
     assert all(result.isfinite().all() and result.is_cpu for result in results)
@@ -77,6 +78,7 @@ def test_pictures_and_masks_may_be_on_the_device_too(rig):
     assert job.translate(image=image, mask=mask, look=image)[1].isfinite().all()
     model = job.look(image, model=job.align(image=image, mask=mask), image_mask=mask)
     assert job.ksampler(model=model)["samples"].isfinite().all()
+    assert call("FrequencyRestore", source=image, edited=image.roll(1, 1))[0].isfinite().all()
     assert call("FrequencyBandPreview", image=image)[0].isfinite().all()
 
 

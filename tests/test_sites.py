@@ -1,11 +1,15 @@
 """Sites lie where the table says, on the host's own networks with random weights."""
 
+import sys
+from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from frequency_guided_diffusion.nodes.host.sites import Sites, find_sites, hooked
+from frequency_guided_diffusion.nodes.host.sites import find_sites, hooked
+from frequency_guided_diffusion.nodes.pipeline.profiles import profile_of
 from tests import zoo
 from tests.helpers import distance, randn
 from tools.host.inprocess import call
@@ -213,12 +217,14 @@ def test_nothing_stays_on_the_network_after_an_error(name):
 )
 def test_default_blocks_of_a_transformer(depth, default):
     model = build(families.Flux, zoo.FLUX | {"depth": 1, "depth_single_blocks": depth - 1})
-    assert sites_of(model) == Sites(depth, tuple(default), 2)
+    sites = sites_of(model)
+    assert (sites.count, profile_of(model).blocks(sites), sites.patch) == (depth, tuple(default), 2)
 
 
 @pytest.mark.parametrize(("name", "count", "default"), [("SD1.5", 12, (3, 4)), ("SDXL", 9, (0, 1))])
 def test_default_blocks_of_a_unet(name, count, default):
-    assert sites_of(zoo.job_for(name).model) == Sites(count, default, None)
+    sites = sites_of(model := zoo.job_for(name).model)
+    assert (sites.count, profile_of(model).blocks(sites), sites.patch) == (count, default, None)
 
 
 def test_other_networks_and_subclasses_have_no_sites():
@@ -252,3 +258,47 @@ def test_the_zoos_pictures_fit_their_latents(name):
     latent = call("VAEEncode", pixels=job.image, vae=job.vae)
     assert latent["samples"].shape == job.latent["samples"].shape
     assert job.ksampler(steps=1)["samples"].isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["SD1.5", "SDXL", *zoo.FLOWS])
+def test_the_size_of_the_features_is_known_before_any_pass(name):
+    model = zoo.job_for(name).model
+    latent = latent_for(model)
+    for block, features in features_of(model, latent, zoo.prompt(name, 9)):
+        assert sites_of(model).numbers([block], latent.shape) == features.numel()
+
+
+def test_an_infinity_in_one_token_stays_in_that_token():
+    def overflow(_, __, streams):
+        streams[0][0, 4, 7] = torch.inf
+
+    model, seen = zoo.job_for("Flux").model, []
+    block = model.model.diffusion_model.double_blocks[-1]
+    with block.register_forward_hook(overflow):
+        spread = partial(denoise, model, latent_for(model), zoo.prompt("Flux", 9), blocks=[1])
+        after = model.model.diffusion_model.single_blocks[0].register_forward_pre_hook(
+            lambda _, given: seen.append(given[0].clone())
+        )
+        with after:
+            spread(hook=lambda _, features: features - features.mean((2, 3), keepdim=True))
+    assert (~seen[0].isfinite()).sum() == 1
+
+
+@pytest.mark.parametrize("name", ["SD1.5", "Flux"])
+def test_hooks_pause_the_memory_compiler_of_a_host_that_has_one(name, monkeypatch):
+    """No host here has it, so this adds the one function to the host's module."""
+
+    @contextmanager
+    def pause():
+        depth.append(1)
+        yield
+        depth.pop()
+
+    model, depth, seen = zoo.job_for(name).model, [], []
+    monkeypatch.setitem(
+        sys.modules, "comfy.model_prefetch", SimpleNamespace(pause_malloc_graph=pause)
+    )
+    denoise(
+        model, latent_for(model), zoo.prompt(name), hook=lambda _, f: seen.append(len(depth)) or f
+    )
+    assert seen == [1] * sites_of(model).count

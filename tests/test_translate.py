@@ -6,13 +6,15 @@ from itertools import pairwise
 import pytest
 import torch
 
+from frequency_guided_diffusion.nodes.pipeline import translation
+from tests import zoo
 from tests.helpers import box, distance, each_keep, photograph, same, schedule, unasked, with_image
 from tools.host import wired
 from tools.host.inprocess import call
 from tools.shapes.model import conditioning
 from tools.shapes.tasks import pictures
 from tools.shapes.vae import real_vae
-from tools.shapes.world import Scene
+from tools.shapes.world import LATENT_SCALE, Scene
 
 # isort: split
 import comfy.utils
@@ -26,7 +28,7 @@ def translate(executor, job, **inputs):
 def test_with_nothing_asked_a_photograph_comes_back(both, keep):
     job = with_image(unasked(both), photograph("chelsea", 128, 96))
     for strength in (0.3, 0.5, 0.9):
-        latent, image = job.translate(keep=keep, strength=strength)
+        latent, image, _ = job.translate(keep=keep, strength=strength)
         assert distance(latent, job.latent) < 1e-3 and distance(image, job.image) < 1e-3
     assert (
         distance(job.translate(keep=keep, mask=box(20, 60, 30, 90, (96, 128)))[1], job.image) < 1e-3
@@ -44,7 +46,7 @@ def test_wired_injection_is_exact_on_a_transformer_at_any_setting_or_inversion_p
     assert distance(faint, flux.custom(sampler, sigmas)) < 0.03
 
 
-def test_the_source_is_read_at_guidance_1_unless_it_sets_its_own(flux):
+def test_an_inversion_reads_at_guidance_1_unless_it_sets_its_own(flux):
     def guided(value):
         return call("FluxGuidance", conditioning=flux.positive, guidance=value)
 
@@ -62,7 +64,8 @@ def test_an_unmentioned_backdrop_keeps_its_colour(job):
 
 
 @pytest.mark.parametrize(
-    ("keep", "unet", "flow"), [("structure", 39, 11), ("style", 45, 12), ("layout", 52, 16)]
+    ("keep", "unet", "flow"),
+    [("structure", 39, 11), ("style", 45, 12), ("layout", 52, 16), ("surroundings", 39, 10)],
 )
 def test_passes_of_a_first_picture_at_the_defaults(job, flux, passes, keep, unet, flow):
     for model, expected in ((replace(job, steps=20), unet), (flux, flow)):
@@ -72,6 +75,7 @@ def test_passes_of_a_first_picture_at_the_defaults(job, flux, passes, keep, unet
 
 
 @each_keep
+@pytest.mark.usefixtures("resampled")
 @pytest.mark.parametrize("steps", [1, 2, 4])
 def test_reading_takes_no_more_passes_than_there_are_steps(flux, passes, keep, steps):
     first = flux.translate(keep=keep, steps=steps)[0]
@@ -122,25 +126,27 @@ def test_low_sigmas_make_a_light_pass(both, keep):
 
 
 def test_style_at_full_strength_takes_a_schedule_that_falls_fast(flux):
-    latent, _ = flux.translate(keep="style", strength=1.0, sigmas=schedule(flux, "exponential"))
+    latent, _, _ = flux.translate(keep="style", strength=1.0, sigmas=schedule(flux, "exponential"))
     assert 0 < distance(latent, flux.latent) < 0.5
 
 
-def test_given_sigmas_are_the_levels_and_a_noisy_end_gets_one_more(flux):
+def test_given_sigmas_are_the_only_levels_for_reading_and_sampling(flux):
     def visited(sigmas, keep):
         seen, model = [], flux.model.clone()
         model.set_model_sampler_post_cfg_function(
             lambda a: seen.append(a["sigma"].item()) or a["denoised"]
         )
         flux.translate(model=model, sigmas=torch.tensor(sigmas), keep=keep)
-        return pytest.approx(seen[-4:], abs=1e-3)
+        return pytest.approx(sorted({round(s, 3) for s in seen}, reverse=True), abs=1e-3)
 
     assert visited([0.8, 0.6, 0.4, 0.2, 0], "structure") == [0.8, 0.6, 0.4, 0.2]
-    assert visited([1, 0.967, 0.908, 0.767, 0], "contours") == [1, 0.967, 0.908, 0.767]
-    assert visited([1, 0.967, 0.908, 0.767, 0], "structure") == [0.967, 0.908, 0.767, 0.412]
+    assert visited([1, 0.967, 0.908, 0.767, 0], "surroundings") == [0.967, 0.908, 0.767]
+    assert visited([1, 0.967, 0.908, 0.767, 0], "structure") == [0.967, 0.908, 0.767]
 
 
-@pytest.mark.parametrize(("keep", "ratio"), [("structure", 6.5), ("style", 20.0)])
+@pytest.mark.parametrize(
+    ("keep", "ratio"), [("structure", 7.0), ("style", 20.0), ("surroundings", 32.0)]
+)
 def test_a_flow_starts_higher_for_a_new_subject(flux, keep, ratio):
     seen, model = [], flux.model.clone()
     model.set_model_sampler_post_cfg_function(
@@ -162,7 +168,7 @@ def test_same_noise_makes_equal_frames_equal(flux, keep):
 def test_a_folder_of_mixed_sizes_with_a_prompt_each(job, executor):
     images = job.image[:, :64, :96], job.image[:, 20:, 40:]
     prompts = job.positive, conditioning(["a red heart"])
-    _, results = translate(executor, job, image=images, positive=prompts)
+    _, results, _ = translate(executor, job, image=images, positive=prompts)
     for image, prompt, result in zip(images, prompts, results, strict=True):
         assert result.shape == image.shape
         assert torch.equal(result, job.translate(image=image, positive=prompt)[1])
@@ -170,7 +176,7 @@ def test_a_folder_of_mixed_sizes_with_a_prompt_each(job, executor):
 
 def test_one_picture_is_read_once_for_a_list_of_prompts_and_strengths(job, executor, passes):
     prompts = job.positive, conditioning(["a red heart"])
-    latents, _ = translate(executor, job, positive=prompts, strength=(0.5, 0.3, 0.9))
+    latents, _, _ = translate(executor, job, positive=prompts, strength=(0.5, 0.3, 0.9))
     assert len(latents) == 3 and sum(passes) == 3 + 3 * 6
 
 
@@ -188,4 +194,78 @@ def test_a_one_channel_picture_and_alpha(job):
     grey = job.image[..., :1]
     assert torch.equal(*(job.translate(image=i)[1] for i in (grey, grey.repeat(1, 1, 1, 3))))
     rgba = torch.cat([job.image, grey], -1)
-    assert torch.equal(job.translate(image=rgba)[1], torch.cat([job.translate()[1], grey], -1))
+    assert torch.equal(job.translate(image=rgba)[1][..., 3:], grey)
+
+
+@pytest.mark.parametrize("keep", ["structure", "style", "surroundings"])
+@pytest.mark.parametrize("cfg", [1.0, 7.5, 30.0])
+def test_a_prompt_equal_to_the_source_returns_it_bit_for_bit(both, keep, cfg):
+    text, avoided = (conditioning([words], both.model) for words in ("a red star, neon", "blue"))
+    guided, image = (
+        call("FluxGuidance", conditioning=text, guidance=5.0),
+        photograph("coffee", 300, 200),
+    )
+    prompts = {"source": text, "positive": guided, "negative": avoided}
+    _, result, marked = both.translate(
+        **prompts, image=image, keep=keep, cfg=cfg, max_megapixels=0.01
+    )
+    assert torch.equal(result, image) and not marked.any()
+
+
+def test_a_described_source_costs_a_unet_one_more_pass_a_level(job, flux, passes):
+    for model, first, again in ((replace(job, steps=20), 52, 26), (flux, 11, 5)):
+        model = replace(model, described=conditioning(["sketch"], model.model))
+        for words, expected in (("neon", first), ("poster", again)):
+            passes.clear()
+            model.translate(positive=conditioning([words], model.model))
+            assert sum(passes) == expected
+
+
+def test_a_controlnet_on_the_targets_prompts_is_left_out_of_the_reading(job, passes):
+    job = replace(job, described=conditioning(["sketch"]))
+    plain, control = job.translate()[0], {"control_net": zoo.controlnet(), "image": job.image}
+    prompts = call("ControlNetApplyAdvanced", positive=job.positive, negative=job.empty, **control)
+    passes.clear()
+    assert distance(job.translate(positive=prompts[0], negative=prompts[1])[0], plain) > 0.05
+    assert sum(passes) == 6
+
+
+def test_amount_and_detail_sample_nothing_again(flux, passes):
+    image = photograph("chelsea", 256, 256)
+    inputs = {"image": image, "max_megapixels": 1 / 64}
+    _, whole, marked = flux.translate(**inputs)
+    passes.clear()
+    _, half, half_marked = flux.translate(**inputs, amount=0.5)
+    assert distance(half, (image + whole) / 2) < 1e-6 and torch.equal(2 * half_marked, marked)
+    assert torch.equal(flux.translate(**inputs, amount=0.0)[1], image)
+    assert not torch.equal(flux.translate(**inputs, detail=0.0)[1], whole) and not passes
+
+
+def test_a_latent_that_barely_moved_keeps_the_sources_bits(flux, monkeypatch):
+    for step, moves in ((0.02, False), (0.06, True)):
+        monkeypatch.setattr(translation, "sample", lambda *a, step=step: a[3] + step / LATENT_SCALE)
+        assert flux.translate(seed=int(moves))[2].any() == moves
+
+
+@pytest.mark.parametrize("flat", [0.0, 0.6, 1.0])
+def test_a_flat_picture_passes_through_a_list_and_a_batch(flux, executor, flat):
+    images = flux.image, torch.full_like(flux.image, flat)
+    batch = flux.translate(image=torch.cat(images))[1].split(1)
+    for edited, left in (batch, translate(executor, flux, image=images)[1]):
+        assert torch.equal(left, images[1]) and distance(edited, flux.translate()[1]) < 1e-3
+
+
+def test_a_job_that_stops_names_the_item_and_goes_on_from_there(flux, executor, passes, remarks):
+    def fail(*_):
+        if sum(passes) > 2 * 11:
+            raise RuntimeError("out of luck")
+
+    network = flux.model.model.diffusion_model
+    with (
+        network.register_forward_hook(fail),
+        pytest.raises(ValueError, match="At item 3 of 4: out"),
+    ):
+        translate(executor, flux, seed=(0, 1, 2, 3))
+    assert remarks == ["Stopped at item 3 of 4."]
+    passes.clear()
+    assert len(translate(executor, flux, seed=(0, 1, 2, 3))[1]) == 4 and sum(passes) == 2 * 11

@@ -12,13 +12,12 @@ from scipy import ndimage
 
 from .host.server import Server, serve
 from .paths import OUTPUT, ROOT
+from .scenes import demo as photographs
 from .shapes.checkpoint import shapes_checkpoint
 from .shapes.world import COLORS, PAINTS, SHAPES, SIZE, Scene, render, silhouette
-from .sheet import to_picture, write_sheet
-from .templates.examples import LOOK, PICTURE, WANTED
+from .sheet import Row, to_picture, write_sheet
+from .templates.examples import DESCRIBED, LOOK, PICTURE, WANTED
 from .templates.workflows import Workflow, read_workflow, set_widget, to_prompt
-
-Row = list[tuple[str, Image.Image]]
 
 SHAPES_PROMPTS = {
     "Frequency Translate": "a blue star, neon",
@@ -34,7 +33,7 @@ LOOKS = ("Restyle from a picture", "Create in a style")
 STAR = Scene("star", "poster", "orange", 100_009)
 LARGE, TILE, BACKDROP = (1500, 1000), 2 * SIZE, (0.24, 0.29, 0.33)
 BRUSH = 12  # how many pixels the paint overshoots the star
-SEAM = 32  # Translate's 8 pixels and a resampled one, enlarged 2.2 times, along a diagonal
+SEAM = 4  # Frequency Translate's feather
 MEGAPIXELS = 6  # where Frequency Translate stores max_megapixels
 
 
@@ -87,6 +86,7 @@ def adapt(
     set_widget(workflow, PICTURE, 0, image)
     set_widget(workflow, LOOK, 0, look or image)
     set_widget(workflow, WANTED, 0, prompt)
+    set_widget(workflow, DESCRIBED, 0, "")
     set_widget(workflow, "ImageScale", 1, size)
     set_widget(workflow, "EmptyLatentImage", 0, size)
     set_widget(workflow, "EmptyLatentImage", 1, size)
@@ -95,8 +95,7 @@ def adapt(
 
 
 def run(server: Server, workflow: Workflow) -> Image.Image:
-    (path,) = server.pictures(server.run(to_prompt(workflow, server)))
-    return Image.open(path).convert("RGB")
+    return server.picture(to_prompt(workflow, server))
 
 
 def masked_row(source: Image.Image, caption: str, result: Image.Image) -> Row:
@@ -137,7 +136,9 @@ def main() -> None:
     options = parse()
     checkpoint = options.checkpoint or shapes_checkpoint()
     size = options.size or (512 if options.checkpoint else SIZE)
-    with serve({"checkpoints": checkpoint.parent}, options.pack) as server:
+    with serve(
+        {"checkpoints": checkpoint.parent}, options.pack, custom_nodes=[photographs.LOADER]
+    ) as server:
         print(f"Running on {server.request('/system_stats')['devices'][0]['name']}", flush=True)
 
         def upload(name: str, file: Path | None, default: Image.Image) -> tuple[str, Image.Image]:
@@ -157,8 +158,9 @@ def main() -> None:
             return f'{name}\n"{prompt}"', result
 
         image, source = upload("source", options.image, shapes_picture())
-        rows = [[("source", source), *(panel(name, image) for name in TRANSLATIONS)]]
         own = options.checkpoint or options.image or options.prompt
+        rows = [] if own else photographs.rows(server, options.pack)
+        rows.append([("source", source), *(panel(name, image) for name in TRANSLATIONS)])
         if not own:
             large, painted = upload("large", None, large_picture())
             rows.append(masked_row(painted, *panel("Masked edit", large)))
@@ -166,7 +168,11 @@ def main() -> None:
             look, reference = upload("look", options.look, look_picture())
             results = (panel(name, image, look) for name in LOOKS)
             rows.append([("source", source), ("look", reference), *results])
-    model = checkpoint.name if options.checkpoint else "the shapes model (5.6M parameters, 128 px)"
+    model = (
+        checkpoint.name
+        if options.checkpoint
+        else "the small models in tools/, which work at 128x128"
+    )
     write_sheet(options.output, f"Made with {model}", rows)
     print(f"Wrote {options.output}")
 

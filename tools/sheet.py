@@ -10,6 +10,8 @@ from torch import Tensor
 
 CELL, CAPTION, GAP, LETTER = 256, 46, 8, 7
 
+Row = list[tuple[str, Image.Image]]
+
 
 def to_picture(image: Tensor) -> Image.Image:
     return Image.fromarray(np.uint8((image.clamp(0, 1) * 255).round().cpu().numpy()))

@@ -11,7 +11,7 @@ from ...frequency.device import upload
 from ...frequency.frame import fitted, resized
 from ...frequency.grade import is_graphic
 from ...frequency.look import Look, match_look, measure
-from ..host.model import Model, latent_factor, noise_schedule, to_model_space
+from ..host.model import Model, latent_factor, to_model_space
 from ..host.patches import edit_predictions
 from ..host.run import Edit, Run
 from ..host.vae import VAE, side_multiple
@@ -35,12 +35,10 @@ class LookGuide:
     def prepare(self, run: Run) -> Edit:
         check_batch("image", len(self.look.ground), run.shape[0])
         look, factor = self.look.to(run.device), latent_factor(run.model)
-        schedule = noise_schedule(run.model)
         region = upload(self.extent.region(run, run.shape[-2:]), run.device) * run.open_cells()
 
         def edit(picture: Tensor, sigma: float) -> Tensor:
-            ratio = schedule.ratio(sigma)
-            return match_look(picture, region, look, factor, ratio, self.palette, self.texture)
+            return match_look(picture, region, look, factor, self.palette, self.texture)
 
         return self.extent.confine(edit, run)
 

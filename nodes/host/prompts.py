@@ -67,6 +67,13 @@ def with_each_reference(prompt: Prompt, replace: Callable[[Tensor], Tensor]) -> 
     return Prompt(replaced(prompt.positive), replaced(prompt.negative), prompt.cfg)
 
 
+def without_control(conditioning: Conditioning) -> Conditioning:
+    return [
+        [tokens, {key: value for key, value in extras.items() if not key.startswith("control")}]
+        for tokens, extras in conditioning
+    ]
+
+
 def at_guidance_of(conditioning: Conditioning, target: Conditioning) -> Conditioning:
     """With the CFG that is distilled into some models at the target's, unless it sets its own."""
     theirs = [{"guidance": extras["guidance"]} for _, extras in target if "guidance" in extras]

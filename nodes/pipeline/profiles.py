@@ -47,7 +47,7 @@ class Profile:
     injection_end: float = 0.6
     feature_ratio: float = 0.5
     band_end: tuple[float, float] = (1.3, 0.35)
-    look_end: float = 0.3
+    look_end: float = 0.15
 
     def blocks(self, sites: Sites) -> tuple[int, ...]:
         """The injected blocks. A UNet's are the first two of its finest level of full width."""

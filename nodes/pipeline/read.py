@@ -11,7 +11,14 @@ from torch import Tensor
 from ...frequency.trajectory import Reference
 from ..guidance.digest import digest
 from ..guidance.reader import Reader, noised
-from ..host.prompts import Prompt, at_guidance_1, at_guidance_of, references_of, with_references_of
+from ..host.prompts import (
+    Prompt,
+    at_guidance_1,
+    at_guidance_of,
+    references_of,
+    with_references_of,
+    without_control,
+)
 from .plan import Plan
 from .request import Request
 
@@ -24,9 +31,12 @@ def reading_prompt(r: Request, plan: Plan) -> Prompt:
     # With no words there is nothing to cancel, and CFG would cancel the negative prompt instead.
     wordless = r.source is None or r.source_is_empty
     wordless &= not references_of(r.positive) and digest(described) != digest(r.positive)
-    if wordless or digest(described) == digest(r.negative):
+    # A ControlNet that the source's prompt lacks should act, and not cancel.
+    controlled = any(extras.get("control") for _, extras in described)
+    negative = r.negative if controlled else without_control(r.negative)
+    if wordless or digest(described) == digest(negative):
         return Prompt.alone(described)
-    return Prompt(described, r.negative, r.cfg).effective
+    return Prompt(described, negative, r.cfg).effective
 
 
 def read(reader: Reader, plan: Plan, latent: Tensor, seed: int, items: Sequence[int]) -> Reference:

@@ -3,11 +3,15 @@
 import { app } from "../../scripts/app.js"
 
 const CATEGORY = "frequency guidance"
-const STARTER = "Frequency Translate"
-const SAVE = "FrequencySaveTrajectory"
+const [SAVE, LOAD] = ["FrequencySaveTrajectory", "FrequencyLoadTrajectory"]
+const PREVIEW = "FrequencyBandPreview"
 const BAND_THAT_USES = { above: "custom", up_to: "custom", radius: "style" }
 
 const widget = (node, name) => node.widgets?.find(w => w.name === name)
+
+/** The nodes of a type in the open workflow and its subgraphs. */
+const nodesOf = type =>
+  [app.rootGraph, ...app.rootGraph.subgraphs.values()].flatMap(g => g.findNodesByType(type))
 
 /** Run `action` after whatever `owner[hook]` already does. */
 function after(owner, hook, action) {
@@ -37,43 +41,64 @@ function followBand(node) {
   for (const hook of ["onAdded", "onConfigure", "onConnectionsChange"]) after(node, hook, update)
 }
 
-/** The names are plain text, and no part of the workflow or the prompt. */
-function showSavedName(node) {
+/** A line of plain text on a node, which is no part of the workflow or the prompt. */
+function addLabel(node) {
   const label = document.createElement("div")
   label.style.cssText = `font: 12px sans-serif; color: var(--input-text); user-select: text;
     white-space: pre-line; overflow-wrap: anywhere; overflow-y: auto`
   const options = { serialize: false, hideOnZoom: false, getMinHeight: () => 50 }
-  node.addDOMWidget("saved", "frequency-saved-name", label, options).serialize = false
-  after(node, "onExecuted", output => (label.textContent = output?.text?.join("\n") ?? ""))
+  node.addDOMWidget("label", "frequency-label", label, options).serialize = false
+  return label
 }
 
-/** Front end 1.62 drops the outputs of a job that ends before its queueing is acknowledged, as a
- * save of a cached inversion often does. */
-function catchQuickSaves({ detail }) {
-  const node = app.graph.getNodeById(detail.node)
-  if (node?.comfyClass === SAVE) node.onExecuted(detail.output)
+function showSavedName(node) {
+  const label = addLabel(node)
+  after(node, "onExecuted", output => {
+    label.textContent = output?.text?.join("\n") ?? ""
+    nodesOf(LOAD).forEach(loader => loader.listFiles())
+  })
 }
 
-/** The server lists templates in the disk's order, which no file name controls, and the editor
- * keeps that order. Other packs' lists pass through untouched. */
-function listStarterFirst(api) {
-  const list = api.getWorkflowTemplates.bind(api)
-  api.getWorkflowTemplates = async (...values) => {
-    const packs = await list(...values)
-    const ours = Object.values(packs).find(names => names.includes(STARTER))
-    ours?.sort((a, b) => (b === STARTER) - (a === STARTER) || a.localeCompare(b))
-    return packs
+/** The editor lists a node's choices once, when the page loads, so it would miss later saves. */
+function describeFiles(node) {
+  const [file, label] = [widget(node, "file"), addLabel(node)]
+  let details = {}
+  const describe = () => (label.textContent = details[file.value] ?? "")
+  node.listFiles = async () => {
+    const reply = await app.api.fetchApi(`/object_info/${LOAD}`)
+    const [, listed] = (await reply.json())[LOAD].input.required.file
+    details = listed.details
+    file.options.values = listed.options
+    file.value ||= listed.options[0]
+    describe()
+    node.setDirtyCanvas(true)
   }
+  after(file, "callback", describe)
+  after(node, "onAdded", node.listFiles)
+}
+
+/** Front end 1.62 drops the outputs of a job that ends before its queueing is acknowledged. Ours
+ * are announced again afterwards, and the editor then finds their tab and subgraph itself. */
+function repeatEarlyOutputs(api) {
+  let early = null
+  api.addEventListener("promptQueueing", () => (early ??= []))
+  api.addEventListener("executed", ({ detail }) => detail.output?.frequency && early?.push(detail))
+  api.addEventListener("promptQueued", () => {
+    const missed = early ?? []
+    early = null
+    for (const detail of missed) api.dispatchCustomEvent("executed", detail)
+  })
 }
 
 app.registerExtension({
   name: "FrequencyGuidedDiffusion.Editor",
-  init: () => listStarterFirst(app.api),
-  setup: () => app.api.addEventListener("executed", catchQuickSaves),
+  setup: () => repeatEarlyOutputs(app.api),
   nodeCreated(node) {
     if (node.constructor.nodeData?.category !== CATEGORY) return
     fixSeed(node)
     followBand(node)
     if (node.comfyClass === SAVE) showSavedName(node)
+    if (node.comfyClass === LOAD) describeFiles(node)
+    if (node.comfyClass === PREVIEW) node.setSize([720, node.size[1] + 280])
   },
 })

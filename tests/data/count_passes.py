@@ -30,8 +30,8 @@ class CountRemembered:
         return {"required": {"turn": ("INT",)}}
 
     def run(self, turn):
-        (memo,) = (m for name, m in list(sys.modules.items()) if name.endswith("pipeline.memo"))
-        return {"ui": {"entries": [sum(map(len, memo._entries.values()))]}}
+        (memo,) = (m for name, m in list(sys.modules.items()) if name.endswith("guidance.memo"))
+        return {"ui": {"entries": [sum(map(len, memo.memo.values.values()))]}}
 
 
 NODE_CLASS_MAPPINGS = {"CountPasses": CountPasses, "CountRemembered": CountRemembered}

@@ -12,14 +12,9 @@ from ..host.wired import Job
 
 # isort: split
 import comfy.model_management
-from comfy.ldm.modules.attention import attention_pytorch
 
-from frequency_guided_diffusion.frequency.alignment import edge_mask, grey
 from frequency_guided_diffusion.frequency.bands import Band, substitute
 from frequency_guided_diffusion.frequency.colour import adain
-from frequency_guided_diffusion.nodes.host.capture import model_sites
-from frequency_guided_diffusion.nodes.host.sites import hooked
-from frequency_guided_diffusion.nodes.pipeline.profiles import profile_of
 
 CLEAN = -1  # the timestep after the last
 FBSDIFF_STEPS, FBSDIFF_GUIDED, INVERSION_STEPS, FGD_STEPS = 50, 28, 1000, 64
@@ -105,36 +100,15 @@ def fgd_style(diffusion: Diffusion, source: Tensor) -> Tensor:
     return x
 
 
-def fgd_structure_step(job: Job, x: Tensor, t: int = 500) -> Tensor:
-    """One step of Eqs. 11-14 with its inversion. The gradient passes through decoder and UNet."""
-    diffusion, unet = of_job(job), job.model.model.diffusion_model
-    comfy.model_management.load_models_gpu([job.model, job.vae.patcher], force_full_load=True)
-    block, kept = profile_of(job.model).blocks(model_sites(job.model))[-1:], dict[int, Tensor]()
-    target = grey(job.image).to(x.device)
-    with torch.no_grad(), hooked(unet, block, x.shape, kept.setdefault):
-        residual = x - diffusion.mean(x, diffusion.predict(x, t, 3.5), t, t - 10, 1)
-    x, high = x.clone().requires_grad_(), Band("fft", 16, above=3)
-    injected = hooked(unet, block, x.shape, lambda b, h: substitute(h, kept[b], high).to(h))
-    with torch.enable_grad(), injected:
-        noise = diffusion.predict(x, t, 15)
-        latent = job.model.model.process_latent_out(diffusion.clean(x, noise, t))
-        decoded = job.vae.first_stage_model.decode(latent.to(job.vae.vae_dtype))
-        error = edge_mask(target, 20) * ((grey(decoded.movedim(1, -1)) + 1) / 2 - target)
-        (gradient,) = torch.autograd.grad(error.square().mean(), x)
-    return diffusion.mean(x.detach(), noise.detach() + 150 * gradient, t, t - 10, 1) + residual
-
-
 def of_job(job: Job) -> Diffusion:
     comfy.model_management.load_models_gpu([job.model], force_full_load=True)
     model = job.model.model
-    # The host's default attention on a CPU cannot be differentiated.
-    options = {"optimized_attention_override": lambda _, *a, **k: attention_pytorch(*a, **k)}
 
     def network(x: Tensor, t: int, prompts: list[Any]) -> tuple[Tensor, ...]:
         batch = x.repeat(len(prompts), 1, 1, 1).to(model.get_dtype())
         context = torch.cat([p[0][0].expand(len(x), -1, -1) for p in prompts]).to(batch)
         times = torch.full((len(batch),), float(t), device=x.device)
-        noise = model.diffusion_model(batch, times, context, transformer_options=dict(options))
+        noise = model.diffusion_model(batch, times, context, transformer_options={})
         return tuple(noise.float().split(len(x)))
 
     def predict(x: Tensor, t: int, cfg: float) -> Tensor:

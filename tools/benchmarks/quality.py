@@ -1,4 +1,4 @@
-"""The quality benchmark: on the shapes models, or on your own model and pictures."""
+"""The quality benchmark: on the small models, or on your own model and pictures."""
 
 import argparse
 from pathlib import Path
@@ -9,15 +9,19 @@ from ..paths import OUTPUT
 from .loading import CLIP_TYPES, load_checkpoint, load_parts, shifted
 from .scores import own
 from .scores.blocks import sweep
+from .scores.editing import editor, repeated, restore
 from .scores.keeps import recolour, reshape, strength
 from .scores.look import look
+from .scores.photographs import photographs
 from .scores.published import published
 from .scores.restyle import restyle
 
 # isort: split
 from frequency_guided_diffusion.nodes.pipeline.profiles import profile_of
 
-PARTS = {part.__name__: part for part in (restyle, recolour, reshape, look, strength, published)}
+ON_PHOTOGRAPHS = photographs, editor, repeated, restore
+ON_SHAPES = restyle, recolour, reshape, look, strength, published
+PARTS = {part.__name__: part for part in (*ON_PHOTOGRAPHS, *ON_SHAPES)}
 
 
 def existing(text: str) -> Path:
@@ -28,7 +32,7 @@ def existing(text: str) -> Path:
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m tools quality", description=__doc__)
-    add = parser.add_argument_group("the shapes models").add_argument
+    add = parser.add_argument_group("the small models").add_argument
     add(
         "--only", nargs="+", choices=PARTS, default=[*PARTS][:-1], help="default: all but published"
     )
@@ -40,6 +44,7 @@ def parse() -> argparse.Namespace:
     add("--text-encoders", type=existing, nargs="+")
     add("--clip-type", choices=CLIP_TYPES, metavar="TYPE", help="the CLIP loader's type, as flux")
     add("--vae", type=existing)
+    add("--edit", action="store_true", help="an edit model: each prompt is an instruction")
     add("--steps", type=int, default=20)
     add("--cfg", type=float, default=7.5, help="1 for Flux and turbo models")
     add("--shift", type=float, help="of a flow model's schedule; default: the model's own")
@@ -57,6 +62,8 @@ def parse() -> argparse.Namespace:
         parser.error("your own model and --pictures go together")
     if o.blocks is not None and not o.pictures:
         parser.error("--blocks needs your own model and --pictures")
+    if o.edit and (not o.pictures or o.blocks is not None):
+        parser.error("--edit needs your own model and --pictures, and no --blocks")
     if o.scenes < 2:
         parser.error("a standard error needs --scenes of 2 or more")
     return o
@@ -70,9 +77,9 @@ def own_model(o: argparse.Namespace) -> None:
         else load_parts(o.diffusion_model, o.text_encoders, o.clip_type, o.vae)
     )
     model = shifted(model, o.shift) if o.shift else model
-    recipes = own.METHODS if o.blocks is None else sweep(model, o.blocks)
+    recipes = (own.EDITS if o.edit else own.METHODS) if o.blocks is None else sweep(model, o.blocks)
     side = o.size or profile_of(model).side
-    jobs = list(own.make_jobs((model, clip, vae), prompts, side, o.steps, o.cfg))
+    jobs = list(own.make_jobs((model, clip, vae), prompts, side, o.steps, o.cfg, o.edit))
     name, shift = (o.checkpoint or o.diffusion_model).name, f", shift {o.shift}" if o.shift else ""
     title = f"{name}, {len(jobs)} pictures at {side}x{side}, {o.steps} steps, cfg {o.cfg}{shift}"
     own.compare(title, jobs, recipes, "contact-sheet.png" if o.blocks is None else "blocks.png")

@@ -5,7 +5,7 @@ import argparse
 import torch
 
 from ..host.inprocess import IMPORT_SECONDS
-from .costs.canvas import canvas
+from .costs.finish import finish, lists, masks
 from .costs.flux import flux
 from .costs.look import look
 from .costs.rig import STEPS, Rig
@@ -13,7 +13,7 @@ from .costs.sampling import sampling
 from .costs.server import server
 
 # The server goes first, while this process holds no model.
-PARTS = {part.__name__: part for part in (server, flux, sampling, look, canvas)}
+PARTS = {part.__name__: part for part in (server, flux, sampling, look, finish, masks, lists)}
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from functools import cache
 from typing import Any
+from uuid import uuid4
 
 from .inprocess import NEWER_HOST, NODES, defaults
 
@@ -53,7 +54,9 @@ class Executor:
                 _values[key := str(id(value))] = value
                 graph[name] = {"class_type": "Given", "inputs": {"key": key}}
         wired = defaults(node) | inputs | {name: [name, 0] for name in graph}
-        self.host.execute(graph | {"0": {"class_type": node, "inputs": wired}}, "0", {}, ["0"])
+        self.host.execute(
+            graph | {"0": {"class_type": node, "inputs": wired}}, uuid4().hex, {}, ["0"]
+        )
         if not self.host.success:
             raise ValueError(self.host.status_messages[-1][1]["exception_message"])
         entry = self.host.caches.outputs.get("0")

@@ -39,6 +39,8 @@ def _start_host() -> Any:
         "easycache",
         "context_windows",
         "flux",
+        "edit_model",
+        "qwen",
     ):
         path = COMFYUI / "comfy_extras" / f"nodes_{name}.py"
         asyncio.run(host.load_custom_node(str(path), module_parent="comfy_extras"))

@@ -13,9 +13,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import requests
 import torch
+from PIL import Image
 
 from ..paths import COMFYUI, ROOT
 
@@ -60,6 +62,16 @@ class Server:
             )
         return dict(history[prompt_id])
 
+    def upload(self, picture: Image.Image) -> str:
+        """Its name for Load Image."""
+        picture.save(self.base / "input" / (name := f"{uuid4().hex}.png"))
+        return name
+
+    def picture(self, prompt: dict[str, Any]) -> Image.Image:
+        """Run a prompt that saves one."""
+        (path,) = self.pictures(self.run(prompt))
+        return Image.open(path).convert("RGB")
+
     def pictures(self, entry: dict[str, Any]) -> list[Path]:
         """The files that a finished prompt saved."""
         images = [i for node in entry["outputs"].values() for i in node.get("images", [])]
@@ -90,8 +102,10 @@ def serve(
         command += ["--listen", "127.0.0.1", "--port", str(port), "--base-directory", scratch]
         command += ["--disable-api-nodes", "--database-url", "sqlite:///:memory:"]
         command += ["--extra-model-paths-config", str(base / "models.yaml")]
+        paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]  # for custom_nodes
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         with (base / "server.log").open("wb") as log:
-            process = subprocess.Popen(command, cwd=base, stdout=log, stderr=log)
+            process = subprocess.Popen(command, cwd=base, env=environment, stdout=log, stderr=log)
         try:
             server = Server(f"http://127.0.0.1:{port}", base, process)
             _await_pack(server)

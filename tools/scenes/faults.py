@@ -1,6 +1,7 @@
 """Exact answers with the faults of an instruction editor, for Frequency Restore."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,6 +32,11 @@ class Fault:
         scale = 1 + rng.uniform(-MOST_ZOOM, MOST_ZOOM, 2)
         shift = (1 - scale) / 2 + rng.uniform(-MOST_SHIFT, MOST_SHIFT, 2)
         return cls(scale, shift, rng.normal(1, TINT, 3), rng.normal(0, TINT, 3))
+
+    def missed_by(self, placement: Any) -> float:
+        """By a placement that was found: the most at any edge of the picture, in working pixels."""
+        scale, shift = np.subtract(placement, (self.scale, self.shift))
+        return float(SIZE * np.abs([shift, shift + scale]).max())
 
     def __call__(self, picture: Tensor) -> Tensor:
         """Of (1, side, side, 3). A mirror image stands for the border that an editor invents."""

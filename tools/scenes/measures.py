@@ -23,3 +23,17 @@ def fine_detail(results: Tensor, answers: Tensor) -> Tensor:
 def identical(results: Tensor, sources: Tensor, where: Tensor) -> Tensor:
     """The share of those pixels that are the source's, bit for bit."""
     return ((results == sources).all(3) & where).sum((1, 2)) / where.sum((1, 2))
+
+
+def plain_match(pictures: Tensor, looks: Tensor) -> Tensor:
+    """Each channel takes the look's mean and deviation."""
+    (deviation, mean), (wanted_deviation, wanted_mean) = (
+        torch.std_mean(p, (1, 2), keepdim=True) for p in (pictures, looks)
+    )
+    return ((pictures - mean) / deviation * wanted_deviation + wanted_mean).clamp(0, 1)
+
+
+def mismatch(results: Tensor, looks: Tensor) -> Tensor:
+    """The mean absolute difference between their channels' means and deviations."""
+    ours, theirs = (torch.cat(torch.std_mean(p, (1, 2)), 1) for p in (results, looks))
+    return (ours - theirs).abs().mean(1)

@@ -61,10 +61,16 @@ class Task:
             "scenes", [s.prompt for s in self.wanted], [s.prompt for s in self.sources]
         )
 
-    def editing(self) -> Job:
-        """For the editor. As in the host's templates, only the instruction has a reference."""
+    def editing(self, image: Tensor | None = None) -> Job:
+        """For the editor. As in the host's templates, only the instruction has a reference.
+
+        `image` stands in for the sources, as the result of an earlier edit does.
+        """
         asked = [w.things[0].prompt if w.style == "photo" else w.style for w in self.wanted]
         job = self._job("editor", asked, [""])
+        if image is not None:
+            latent = {"samples": job.vae.encode(resized(image, (SIZE, SIZE)))}
+            job = replace(job, image=image, latent=latent)
         [(tokens, extras)] = job.positive
         references = {"reference_latents": [job.latent["samples"]]}
         return replace(job, positive=[[tokens, extras | references]])

@@ -21,6 +21,7 @@ from ..host.editor import Editor, open_editor
 from ..host.environment import NEWEST_FRONT_END, OLDEST_FRONT_END, front_end_arguments
 from ..host.server import Server, serve
 from ..paths import COMFYUI, ROOT
+from ..scenes import demo as photographs
 from ..shapes.checkpoint import shapes_checkpoint
 from ..shapes.world import SIZE
 from .examples import EXAMPLES, LOOK, PICTURE, STARTER
@@ -38,12 +39,15 @@ ILLUSTRATED = {
     "Qwen-Image": ("a purple star, watercolor", "Qwen-Image"),
     "Z-Image Turbo": ("a purple star, neon", "Z-Image Turbo"),
 }
+EDITORS = {"Flux Kontext": "sepia", "Flux.2 klein edit": "night", "Qwen-Image-Edit": "a blue star"}
 
 
 @contextmanager
 def _front_end(version: str) -> Iterator[tuple[Server, Editor]]:
     models = {"checkpoints": shapes_checkpoint().parent}
-    with serve(models, arguments=front_end_arguments(version)) as server:
+    with serve(
+        models, arguments=front_end_arguments(version), custom_nodes=[photographs.LOADER]
+    ) as server:
         shutil.copy(COMFYUI / "input/example.png", server.base / "input")
         shapes_picture().save(server.base / "input/star.png")
         large_picture().save(server.base / "input/large.png")
@@ -57,7 +61,20 @@ def _for_shapes(name: str, prompt: str) -> Workflow:
     return adapt(read_workflow(name), shapes_checkpoint().name, image, prompt, SIZE, "look.png")
 
 
+def _photograph_thumbnail(server: Server, name: str) -> Image.Image:
+    if name not in EDITORS:
+        source, edit = photographs.coffee(), photographs.hosted_edit()
+        result = photographs.restore(server, ROOT, source, edit)
+        return thumbnail([("source", source), ("edited", edit)], result, "restored", "No model")
+    source = photographs.coffee() if "star" in EDITORS[name] else photographs.astronaut()
+    result = photographs.run(server, ROOT, "Flux Kontext", source, "", EDITORS[name])
+    credit = f"Made with the pack's tiny editor,\nnot with {name}"
+    return thumbnail([("source", source)], result, EDITORS[name], credit)
+
+
 def _thumbnail(server: Server, name: str) -> Image.Image:
+    if name in (*EDITORS, "Frequency Restore"):
+        return _photograph_thumbnail(server, name)
     source, credit = shapes_picture(), "Made with the pack's tiny shapes model"
     if name in ILLUSTRATED:
         prompt, absent = ILLUSTRATED[name]

@@ -1,7 +1,7 @@
 """What the example workflows contain. `python -m tools templates` lays them out in the editor.
 
-The loaders, links and settings for Flux, Flux.2 klein, Qwen-Image and Z-Image Turbo are those of
-ComfyUI's own text-to-image templates (comfyui-workflow-templates-json 0.1.123).
+The loaders, links and settings for Flux, Flux.2 klein, Qwen-Image, Z-Image Turbo and the edit
+models are those of ComfyUI's own templates (comfyui-workflow-templates-json 0.1.123).
 """
 
 from dataclasses import dataclass, field
@@ -10,9 +10,11 @@ from typing import Any
 STARTER = "Frequency Translate"
 WANTED, AVOIDED = "The picture you want", "What to avoid"
 DESCRIBED = "Describes the source, or empty"
-PICTURE, LOOK = "The source picture", "The look to take"
+PICTURE, LOOK, EDITED = "The source picture", "The look to take", "The edited picture"
 
-RESTYLE = "a watercolor painting of a girl with fox ears in a meadow, soft light"
+DRAWING = "a drawing of a girl with fox ears in a meadow"
+RESTYLE = DRAWING.replace("drawing", "watercolor painting")
+INSTRUCTION, UNCHANGED = "Make her dress blue", "keep the picture unchanged"
 RESHAPE = "a drawing of a teddy bear in a meadow"
 
 
@@ -102,6 +104,27 @@ Z_IMAGE = _separate(
     f"{Z_IMAGE_FILES}/vae/ae",
     shift=3.0,
 )
+KONTEXT = _separate(
+    "Comfy-Org/flux1-kontext-dev_ComfyUI/split_files/diffusion_models/flux1-dev-kontext_fp8_scaled",
+    _loader(
+        "DualCLIPLoader",
+        "text_encoders",
+        FLUX_ENCODERS | {"clip_name2": "comfyanonymous/flux_text_encoders/t5xxl_fp8_e4m3fn_scaled"},
+        type="flux",
+    ),
+    "Comfy-Org/Lumina_Image_2.0_Repackaged/split_files/vae/ae",
+)
+KLEIN_EDIT = _separate(
+    "black-forest-labs/FLUX.2-klein-4b-fp8/flux-2-klein-4b-fp8",
+    _text_encoder(f"{Z_IMAGE_FILES}/text_encoders/qwen_3_4b", "flux2"),
+    "Comfy-Org/flux2-dev/split_files/vae/flux2-vae",
+)
+QWEN_EDIT = _separate(
+    "Comfy-Org/Qwen-Image-Edit_ComfyUI/split_files/diffusion_models/qwen_image_edit_2509_fp8_e4m3fn",
+    QWEN.nodes["clip"],
+    f"{QWEN_FILES}/vae/qwen_image_vae",
+    shift=3.0,
+)
 CANNY = "comfyanonymous/ControlNet-v1-1_fp16_safetensors/control_v11p_sd15_canny_fp16"
 
 IMAGE = {"image": Node("LoadImage", {"image": "example.png"}, PICTURE)}
@@ -110,17 +133,31 @@ PROMPTS = {"positive": ("positive", 0), "negative": ("negative", 0)}
 SOURCE, TRAJECTORY = ("source", 0), {"trajectory": ("inversion", 0)}
 
 
-def _inputs(note: str, prompt: str, model: Model = SD15, pictures: Nodes = IMAGE) -> Groups:
+def _note(text: str) -> Nodes:
+    return {"note": Node("Note", {"text": text}, "How to use")}
+
+
+def _inputs(
+    note: str, prompt: str, model: Model = SD15, pictures: Nodes = IMAGE, described: str = ""
+) -> Groups:
     """The columns with all that a user fills in."""
 
     def text(title: str, words: str = "") -> Node:
+        if model is QWEN_EDIT:
+            inputs = {
+                "clip": model.clip,
+                "vae": model.vae,
+                "image1": ("scaled", 0),
+                "prompt": words,
+            }
+            return Node("TextEncodeQwenImageEditPlus", inputs, title)
         return Node("CLIPTextEncode", {"clip": model.clip, "text": words}, title)
 
     prompts = {"positive": text(WANTED, prompt), "negative": text(AVOIDED)}
     if "image" in pictures:
-        prompts["source"] = text(DESCRIBED)
-    describe = {"Describe": {"note": Node("Note", {"text": note}, "How to use")} | prompts}
-    if len(model.nodes) == 1:
+        prompts["source"] = text(DESCRIBED, described)
+    describe = {"Describe": _note(note) | prompts}
+    if len(model.nodes) == len(pictures) == 1:
         return {"Load": model.nodes | pictures} | describe
     return {"Model": model.nodes, "Load": pictures} | describe
 
@@ -129,17 +166,17 @@ def _save(picture: tuple[str, int]) -> Nodes:
     return {"save": Node("SaveImage", {"images": picture, "filename_prefix": "frequency"})}
 
 
-def _translate(model: Model = SD15, above: Nodes | None = None, **inputs: Any) -> Groups:
+def _translate(model: Model = SD15, /, above: Nodes | None = None, **inputs: Any) -> Groups:
     wiring = {"model": model.model, "vae": model.vae, "image": ("image", 0), "source": SOURCE}
     node = Node("FrequencyTranslate", wiring | PROMPTS | {"max_megapixels": 0.0} | inputs)
     return {"Translate": (above or {}) | {"translate": node}, "Save": _save(("translate", 1))}
 
 
-def _sample(node: str, **inputs: Any) -> Groups:
+def _sample(guides: Nodes, node: str, **inputs: Any) -> Groups:
     wiring = {"model": SD15.model, "latent_image": ("latent", 0), "cfg": 7.5} | PROMPTS
     decode = Node("VAEDecode", {"samples": ("sample", 0), "vae": SD15.vae})
-    nodes = {"sample": Node(node, wiring | inputs), "decode": decode}
-    return {"Sample": nodes | _save(("decode", 0))}
+    sampler = {"sample": Node(node, wiring | inputs)}  # last, since a live preview makes it grow
+    return {"Guide and sample": guides | sampler, "Save": {"decode": decode} | _save(("decode", 0))}
 
 
 def _invert(inversion: str, **inputs: Any) -> Groups:
@@ -156,12 +193,30 @@ def _invert(inversion: str, **inputs: Any) -> Groups:
 def _fgd(guides: Nodes, **guided: Any) -> Groups:
     replay = {"sampler": ("inversion", 1), "sigmas": ("inversion", 2)}
     inversion = _invert("FrequencyDDPMInversion", positive=SOURCE, negative=SOURCE)
-    return inversion | {"Guide": guides} | _sample("SamplerCustom", **replay | guided)
+    return inversion | _sample(guides, "SamplerCustom", **replay | guided)
 
 
 def _for_model(model: Model, note: str, **settings: Any) -> Groups:
-    usage = "Load a picture, describe the one you want, and choose what to keep."
-    return _inputs(f"{usage} {note}", RESTYLE, model) | _translate(model, **settings)
+    usage = "Describe your picture. Copy that, and change only the words that should change."
+    inputs = _inputs(f"{usage} {note}", RESTYLE, model, described=DRAWING)
+    return inputs | _translate(model, **settings)
+
+
+def _for_editor(model: Model, note: str, scaled: Node, wiring: Nodes, /, **settings: Any) -> Groups:
+    usage = "Load a picture and give an instruction. What it does not touch stays, at full size."
+    pictures = IMAGE | {"scaled": scaled}
+    inputs = _inputs(f"{usage} {note}", INSTRUCTION, model, pictures, UNCHANGED)
+    inputs["Load"] |= wiring
+    return inputs | _translate(model, keep="surroundings", **settings)
+
+
+def _reference(model: Model) -> Nodes:
+    return {
+        "latent": Node("VAEEncode", {"pixels": ("scaled", 0), "vae": model.vae}),
+        "reference": Node(
+            "ReferenceLatent", {"conditioning": ("positive", 0), "latent": ("latent", 0)}
+        ),
+    }
 
 
 BAND = {"band": Node("FrequencyBandSubstitute", {"model": SD15.model, "band": "high"} | TRAJECTORY)}
@@ -189,20 +244,26 @@ CREATE = {
     "latent": Node("EmptyLatentImage", {"width": 512, "height": 512}),
 }
 KLEIN_SIGMAS = {"sigmas": Node("Flux2Scheduler", {"steps": 4, "width": 1024, "height": 1024})}
+Z_IMAGE_SIGMAS = {
+    "sigmas": Node("BasicScheduler", {"model": Z_IMAGE.model, "scheduler": "simple", "steps": 8})
+}
+KONTEXT_SCALE = Node("FluxKontextImageScale", {"image": ("image", 0)})
+RESTORE = {"restore": Node("FrequencyRestore", {"source": ("image", 0), "edited": ("edited", 0)})}
 NO_NEGATIVE = f'At cfg 1, "{AVOIDED}" has no effect.'
 
 EXAMPLES: dict[str, Groups] = {
     STARTER: _for_model(SD15, "Raise strength to stay closer to the source."),
     "Masked edit": _inputs(
-        "Right-click the picture, open the mask editor and paint what may change. Describe the "
-        "painted part. The picture comes back at its full size, with the rest untouched.",
+        "Right-click the picture, open the mask editor, and paint one area or several. Describe "
+        "the painted part. To add, remove or replace a thing, set keep to surroundings. "
+        "For a cut-out, connect MASK to alpha instead.",
         "a drawing of a blue knitted dress",
     )
     | _translate(mask=("image", 1)),
     "Restyle from a picture": _inputs(
         "Load a source, and a second picture of any size whose look you want. Name only the "
-        "subject in the prompt, with no style or colours. Palette and grain carry over; "
-        "brushwork may not.",
+        "subject in the prompt, with no style or colours. The colours carry over; "
+        "brushwork does not.",
         "a girl with fox ears in a meadow",
         pictures=IMAGE | LOOK_IMAGE,
     )
@@ -214,16 +275,14 @@ EXAMPLES: dict[str, Groups] = {
         "a lighthouse on a cliff",
         pictures=LOOK_IMAGE,
     )
-    | {"Guide": CREATE}
-    | _sample("KSampler", model=("guide", 0), scheduler="simple"),
+    | _sample(CREATE, "KSampler", model=("guide", 0), scheduler="simple"),
     "FBSDiff": _inputs(
         "The low band keeps appearance, mid keeps layout, high keeps contours. "
         "Leave denoise at 1. Each seed gives another picture from the same inversion.",
         RESTYLE,
     )
     | _invert("FrequencyDDIMInversion", conditioning=SOURCE)
-    | {"Guide": BAND}
-    | _sample("KSampler", model=("band", 0), scheduler="simple"),
+    | _sample(BAND, "KSampler", model=("band", 0), scheduler="simple"),
     "FGD style": _inputs(
         "Name a new subject; the colours and the look stay. "
         "For another result, change the seed of DDPM Inversion.",
@@ -255,5 +314,52 @@ EXAMPLES: dict[str, Groups] = {
     "Qwen-Image": _for_model(
         QWEN, "With a Lightning LoRA, use 8 steps and cfg 1.", steps=20, cfg=4.0
     ),
-    "Z-Image Turbo": _for_model(Z_IMAGE, NO_NEGATIVE, steps=8, cfg=1.0),
+    "Z-Image Turbo": _for_model(
+        Z_IMAGE,
+        f"BasicScheduler sets the steps. {NO_NEGATIVE}",
+        above=Z_IMAGE_SIGMAS,
+        sigmas=("sigmas", 0),
+        steps=8,
+        cfg=1.0,
+    ),
+    "Flux Kontext": _for_editor(
+        KONTEXT,
+        NO_NEGATIVE,
+        KONTEXT_SCALE,
+        _reference(KONTEXT),
+        above={"guided": Node("FluxGuidance", {"conditioning": ("reference", 0), "guidance": 2.5})},
+        positive=("guided", 0),
+        steps=20,
+        cfg=1.0,
+    ),
+    "Flux.2 klein edit": _for_editor(
+        KLEIN_EDIT,
+        "Flux2Scheduler sets the steps. Update ComfyUI if it cannot load klein.",
+        Node("ImageScaleToTotalPixels", {"image": ("image", 0), "upscale_method": "nearest-exact"}),
+        _reference(KLEIN_EDIT),
+        above=KLEIN_SIGMAS,
+        positive=("reference", 0),
+        sigmas=("sigmas", 0),
+        steps=4,
+        cfg=1.0,
+    ),
+    "Qwen-Image-Edit": _for_editor(
+        QWEN_EDIT,
+        "With a Lightning LoRA, use 4 steps and cfg 1.",
+        KONTEXT_SCALE,
+        {},
+        above={"normed": Node("CFGNorm", {"model": QWEN_EDIT.model})},
+        model=("normed", 0),
+        steps=20,
+        cfg=4.0,
+    ),
+    "Frequency Restore": {
+        "Load": IMAGE | {"edited": Node("LoadImage", {"image": "example.png"}, EDITED)},
+        "Restore": _note(
+            "Load a picture and any editor's result of it. The edit comes back at the source's "
+            "size and with its detail, without zoom, shift or an unasked tint. No model is needed."
+        )
+        | RESTORE,
+        "Save": _save(("restore", 0)),
+    },
 }

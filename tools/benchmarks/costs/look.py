@@ -26,7 +26,8 @@ def _match(channels: int, side: int) -> Callable[[], Tensor]:
     factor, device = FACTORS[channels], comfy.model_management.get_torch_device()
     x, reference = torch.randn(2, 1, channels, side // factor, side // factor, device=device)
     region = torch.ones_like(x[:, 0])
-    return partial(match_look, x, region, measure(reference, region, factor)[0], factor, 1, 1, 1)
+    look, _ = measure(reference, region, factor, torch.tensor(True, device=device))
+    return partial(match_look, x, region, look, factor, 1, 1)
 
 
 def look(rig: Rig) -> None:

@@ -33,7 +33,6 @@ class Rig:
 
     @cached_property
     def job(self) -> Job:
-        """Loaded outside inference mode, because the literal recipe differentiates the weights."""
         model, clip, vae = load_checkpoint(random_checkpoint())
         for module in (model.model, vae.first_stage_model):
             module.requires_grad_(False)

@@ -19,8 +19,9 @@ from ..report import table
 from .rig import STEPS, Rig
 
 # isort: split
-from frequency_guided_diffusion.nodes.host.vae import linear_decoder
-from frequency_guided_diffusion.nodes.pipeline.plan import BANDS, KEEPS
+from frequency_guided_diffusion.nodes.pipeline.plan import BANDS
+
+TIMED = "structure", "style", "contours"  # the other choices cost what one of these does
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class _Translating:
         self.job.translate(keep=self.keep)
 
     def again(self) -> None:
-        self.job.translate(keep=self.keep, positive=self.job.empty, negative=self.job.positive)
+        [(tokens, extras)] = self.job.positive
+        self.job = replace(self.job, positive=[[tokens * 1.01, extras]])
+        self.job.translate(keep=self.keep)
 
 
 @dataclass(frozen=True)
@@ -74,20 +77,19 @@ def sampling(rig: Rig) -> None:
     table(
         f"Translate against plain sampling: SD1.5's size, {rig.size}x{rig.size}, {STEPS} steps",
         ["keep", "First picture: passes", "Time", "New prompt: passes", "Time", "Peak memory"],
-        (_against_plain(rates, keep, encode, decode) for keep in KEEPS),
+        (_against_plain(rates, keep, encode, decode) for keep in TIMED),
         f"Time and memory are ratios to plain sampling: {2 * STEPS} passes, at "
         f"{rates.step('plain'):.3g} s a step. Both include the VAE's decode ({decode:.3g} s), "
-        f"and a first picture its encode ({encode:.3g} s). A pass counts once it begins. The "
-        f"linear decoder's fit, made once for each VAE, is left out. {how}",
+        f"and a first picture its encode ({encode:.3g} s). A pass counts once it begins. {how}",
     )
     table(
         "A first picture against the published recipes, less the VAE",
         ["keep", "Recipe", "Their passes", "Ours", "Speed-up", "Ours at their steps", "Speed-up"],
         _against_published(rates),
         f"The first speed-up is mostly one of settings: we ask for {STEPS} steps, of which "
-        f"structure and style skip the noisiest, where FBSDiff samples {FBSDIFF_STEPS} and FGD "
+        f"style skips the noisiest, where FBSDiff samples {FBSDIFF_STEPS} and FGD "
         f"{FGD_STEPS}. The second gives us as many sampling steps as they take. What differs then "
-        "is FBSDiff's inversion, and structure's gradient through UNet and decoder. FGD "
+        "is FBSDiff's inversion. FGD "
         f"style reads only the levels that it samples, without CFG, on both sides. {how}",
     )
 
@@ -95,11 +97,10 @@ def sampling(rig: Rig) -> None:
 def _works(job: Job) -> Works:
     """Translate gets a VAE that costs nothing, so that only its steps are extrapolated."""
     thrifty = replace(job, vae=thrifty_vae())
-    with torch.inference_mode():  # both are remembered
-        linear_decoder(thrifty.vae)
+    with torch.inference_mode():  # it is remembered
         thrifty.vae.encode(job.image)
     works: Works = {"plain": job.ksampler}
-    for keep in KEEPS:
+    for keep in TIMED:
         translating = _Translating(thrifty, keep)
         works |= {keep: translating.first, f"{keep} again": translating.again}
     source = literal.source_of(job)
@@ -107,7 +108,6 @@ def _works(job: Job) -> Works:
     return works | {
         "single": lambda: [step(0) for _ in range(job.steps)],
         "pair": lambda: [step(7.5) for _ in range(job.steps)],
-        "gradient": lambda: [literal.fgd_structure_step(job, source) for _ in range(job.steps)],
     }
 
 
@@ -135,13 +135,11 @@ def _against_published(rates: _Rates) -> Iterator[list[object]]:
         seconds = reads * rates.step("single") + steps * rates.step("pair")
         return f"{reads + 2 * steps:,}", seconds, steps
 
-    gradient = f"{4 * FGD_STEPS}, and {FGD_STEPS} backward", FGD_STEPS * rates.step("gradient")
     reconstruction = (INVERSION_STEPS - 1) + (FBSDIFF_GUIDED - 1)  # steps between levels
     for keep, recipe, (passes, seconds, steps) in (
         ("contours", "FBSDiff", simple(reconstruction, FBSDIFF_STEPS)),
         ("contours", "FBSDiff++", simple(FBSDIFF_STEPS, FBSDIFF_STEPS)),
         ("style", "FGD style", simple(FGD_STEPS, FGD_STEPS)),
-        ("structure", "FGD structure", (*gradient, FGD_STEPS)),
     ):
         usual = _passes(keep, STEPS)
         equal = Passes(usual.reading if keep in BANDS else steps, 2 * steps)

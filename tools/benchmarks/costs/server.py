@@ -53,7 +53,7 @@ def server(rig: Rig) -> None:
     size = rig.size if torch.accelerator.is_available() else rig.size // 2
     steps = max(rig.steps, FEW_STEPS)
     with serve({"checkpoints": random_checkpoint().parent}) as host:
-        _Artist(host, OURS, 64, 1).new_picture()  # loads the models, and fits the linear decoder
+        _Artist(host, OURS, 64, 1).new_picture()  # loads the models
         works: Works = {}
         for graph in (PLAIN, OURS):
             artist = _Artist(host, graph, size, steps, numbers=count(2))

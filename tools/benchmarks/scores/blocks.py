@@ -7,8 +7,10 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from ...host.wired import Job, Latent
-from ..recipes import Recipe, translate
+from torch import Tensor
+
+from ...host.wired import Job
+from .own import Method, finished
 
 # isort: split
 from frequency_guided_diffusion.nodes.host.sites import find_sites
@@ -17,7 +19,7 @@ from frequency_guided_diffusion.nodes.pipeline.profiles import Profile, profile_
 POSITIONS = 8
 
 
-def sweep(model: Any, ranges: Sequence[str]) -> dict[str, Recipe]:
+def sweep(model: Any, ranges: Sequence[str]) -> dict[str, Method]:
     """The default blocks, and those ranges or else as many blocks at even steps of the depth."""
     if not (sites := find_sites(model.get_model_object("diffusion_model"))):
         sys.exit("--blocks needs a model whose layout this pack knows, and this is not one.")
@@ -29,9 +31,9 @@ def sweep(model: Any, ranges: Sequence[str]) -> dict[str, Recipe]:
     }
 
 
-def _translate(job: Job, blocks: tuple[int, ...]) -> Latent:
+def _translate(job: Job, blocks: tuple[int, ...]) -> Tensor:
     with patch.object(Profile, "blocks", return_value=blocks):
-        return translate(job)
+        return finished(job, "structure")
 
 
 def _across(width: int, count: int) -> list[tuple[int, ...]]:

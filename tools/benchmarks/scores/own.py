@@ -2,32 +2,49 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from ...host.inprocess import call
-from ...host.wired import Job
+from ...host.wired import Job, Latent
 from ...paths import OUTPUT
 from ...sheet import to_picture, write_sheet
 from ..loading import Loaded
-from ..recipes import Recipe, flowedit, img2img, plain, translate
+from ..recipes import Recipe, flowedit, img2img, plain
 from ..report import estimate, table
 from .distances import NAMES, NOTE, dino, distances
 
 # isort: split
 from frequency_guided_diffusion.nodes.host.vae import decode, encode
-from frequency_guided_diffusion.nodes.pipeline.plan import KEEPS
+from frequency_guided_diffusion.nodes.pipeline.plan import KEEPS, SURROUNDINGS
 
-METHODS: dict[str, Recipe] = {
-    "img2img, denoise 0.6": partial(img2img, denoise=0.6),
-    "FlowEdit, from 0.7": partial(flowedit, denoise=0.7),
-    **{keep: partial(translate, keep=keep) for keep in KEEPS},
+UNCHANGED = "keep the picture unchanged"
+
+Method = Callable[[Job], Tensor]
+"""From a job to its picture."""
+
+
+def decoded(job: Job, recipe: Recipe) -> Tensor:
+    return decode(job.vae, recipe(job)["samples"])
+
+
+def finished(job: Job, keep: str) -> Tensor:
+    return job.translate(keep=keep)[1]
+
+
+METHODS: dict[str, Method] = {
+    "img2img, denoise 0.6": partial(decoded, recipe=partial(img2img, denoise=0.6)),
+    "FlowEdit, from 0.7": partial(decoded, recipe=partial(flowedit, denoise=0.7)),
+    **{keep: partial(finished, keep=keep) for keep in KEEPS},
 }
+EDITS = {SURROUNDINGS: METHODS[SURROUNDINGS]}
 
 
 def read_prompts(folder: Path) -> dict[Path, str]:
@@ -42,27 +59,43 @@ def read_prompts(folder: Path) -> dict[Path, str]:
 
 
 def make_jobs(
-    loaded: Loaded, prompts: Mapping[Path, str], side: int, steps: int, cfg: float
+    loaded: Loaded, prompts: Mapping[Path, str], side: int, steps: int, cfg: float, edit: bool
 ) -> Iterator[tuple[str, Job]]:
     model, clip, vae = loaded
-    empty = call("CLIPTextEncode", clip=clip, text="")
     for path, prompt in prompts.items():
         upright = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
         image = torch.from_numpy(np.array(ImageOps.fit(upright, (side, side))))[None] / 255
-        positive = call("CLIPTextEncode", clip=clip, text=prompt)
         latent = {"samples": encode(vae, image)}
-        yield prompt, Job(model, vae, image, latent, positive, empty, cfg, steps)
+        text = partial(_instruction, clip, image, latent) if edit else partial(_description, clip)
+        described = text(UNCHANGED) if edit else None
+        yield (
+            prompt,
+            Job(model, vae, image, latent, text(prompt), text(""), cfg, steps, 0, described),
+        )
+
+
+def _description(clip: Any, text: str) -> Any:
+    return call("CLIPTextEncode", clip=clip, text=text)
+
+
+def _instruction(clip: Any, image: Tensor, latent: Latent, text: str) -> Any:
+    """Qwen-Image-Edit's text encoder looks at the picture too."""
+    if "Qwen" in type(getattr(clip, "tokenizer", None)).__name__:
+        words = call("TextEncodeQwenImageEditPlus", clip=clip, prompt=text, image1=image)
+    else:
+        words = _description(clip, text)
+    return call("ReferenceLatent", conditioning=words, latent=latent)
 
 
 def compare(
-    title: str, jobs: Sequence[tuple[str, Job]], recipes: Mapping[str, Recipe], sheet: str
+    title: str, jobs: Sequence[tuple[str, Job]], recipes: Mapping[str, Method], sheet: str
 ) -> None:
     """Print a table, and write a contact sheet of that name with a row for each prompt's job."""
     dino()  # a failed download should not come after the sampling
     measured, rows = defaultdict(list), []
     for prompt, job in jobs:
-        prompted = decode(job.vae, plain(job)["samples"])
-        results = {name: decode(job.vae, run(job)["samples"]) for name, run in recipes.items()}
+        prompted = decoded(job, plain)
+        results = {name: method(job) for name, method in recipes.items()}
         results = {"source": job.image, "plain sampling": prompted} | results
         for name, result in results.items():
             measured[name].append(distances(result, job.image, prompted))

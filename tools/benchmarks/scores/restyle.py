@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,7 +17,11 @@ from ..report import difference, estimate, mean_and_error, table
 from .trials import MODELS, Trial, attempt, cells, structure
 from .tuning import RESTYLE_RULE, restyle_baselines
 
+# isort: split
+from frequency_guided_diffusion.nodes.host.model import scheduled_sigmas
+
 SHOWN = 12
+KLEIN = 1.0, 0.967, 0.908, 0.767, 0.0
 HEADER = (
     "Method",
     "Passes",
@@ -50,6 +55,7 @@ def restyle(scenes: int) -> None:
 def _variants(job: Job) -> dict[str, Recipe]:
     if not is_transformer(job.model):
         return {}
+    given = scheduled_sigmas(job.model, "simple", job.steps)
     positive, negative = (at_guidance(prompt, 1.0) for prompt in (job.positive, job.empty))
     return {
         "structure, shift 7.5": partial(translate, model=shifted(job.model, 7.5)),
@@ -57,6 +63,8 @@ def _variants(job: Job) -> dict[str, Recipe]:
             translate, positive=positive, negative=negative, cfg=3.5
         ),
         "structure, 4 steps": partial(translate, steps=4),
+        "structure, klein's 4 sigmas": partial(translate, sigmas=torch.tensor(KLEIN)),
+        "structure, 8 given sigmas": partial(translate, sigmas=torch.tensor(given)),
     }
 
 

@@ -1,0 +1,47 @@
+"""Scores on the scenes model's tuning scenes, with the source described."""
+
+from dataclasses import replace
+
+import pytest
+
+from tools.benchmarks.recipes import flowedit, translate
+from tools.scenes import tasks
+from tools.scenes.measures import fine_detail, identical, psnr
+from tools.scenes.world import STYLES
+from tools.shapes.vae import thrifty_vae
+
+
+def on_latents(task):
+    return replace(task.job(), vae=thrifty_vae())
+
+
+def test_recolouring_one_of_two_things_leaves_the_other():
+    task = tasks.recolour(48)
+    result = translate(on_latents(task))
+    assert task.obeyed(result).mean() >= 0.9 and task.error_elsewhere(result).mean() <= 0.08
+
+
+def test_a_recoloured_large_picture_keeps_its_detail_and_its_far_pixels():
+    task = tasks.recolour(24)
+    job = task.job()
+    result = job.translate()[1]
+    assert (
+        psnr(result, task.answers).mean() >= 27 and fine_detail(result, task.answers).mean() >= 0.9
+    )
+    assert identical(result, job.image, task.far()).mean() >= 0.8
+
+
+def test_restyling_is_nearer_the_answer_than_flowedit_in_every_style():
+    task = tasks.restyle(72)
+    job = on_latents(task)
+    gain = task.error(flowedit(job, 0.65)) - task.error(translate(job))
+    assert gain.mean() > 0 and all(
+        gain[task.of_style(style)].mean() > -0.05 for style in STYLES[1:]
+    )
+
+
+@pytest.mark.parametrize("style", tasks.TONES)
+def test_a_change_of_tone_keeps_the_fine_detail(style):
+    task = tasks.restyle(24, styles=[style])
+    task = tasks.Task(task.sources[::3], task.wanted[::3])
+    assert fine_detail(task.job().translate()[1], task.answers).mean() >= 0.85
