@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def blurred(maps: Tensor, deviation: float) -> Tensor:
-    """By a Gaussian, with the border repeated."""
+def blurred(maps: Tensor, deviation: float, border: str = "replicate") -> Tensor:
+    """By a Gaussian. `border` is a mode of torch's padding."""
     reach = math.ceil(2.5 * deviation)
     kernel = (-((torch.arange(-reach, reach + 1, device=maps.device) / deviation) ** 2) / 2).exp()
     kernel = (kernel / kernel.sum()).expand(maps.shape[1], 1, 1, -1)
-    maps = F.pad(maps, (reach,) * 4, mode="replicate")
+    maps = F.pad(maps, (reach,) * 4, mode=border)
     maps = maps.contiguous(memory_format=torch.channels_last)  # ten times faster on a CPU
     for weight in (kernel, kernel.mT):
         maps = F.conv2d(maps, weight, groups=maps.shape[1])

@@ -5,27 +5,20 @@ enlarged and applied in strips. Pictures are (height, width, channels), in 0..1.
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
 
-from . import confine
 from .cast import Cast, fit_cast
-from .detail import FINE, Bands, fit_detail, mapped
+from .confine import Scope, confined, without_ghosts
+from .detail import Bands, fit_detail, mapped
 from .enlarge import Enlarger
-from .filters import blurred, power, ramp, stretched
+from .filters import halved, power, ramp, stretched
 from .frame import Box, fitted, flattened, resized
 from .register import IN_PLACE, Placement
 
-Scope = Literal["auto", "local", "whole"]
-
 LARGEST_EDIT = 2**21  # pixels; a larger edit is compared as if it had this many
 STRIP = 2**18  # pixels; a strip's buffers fit a CPU's cache
-SLIGHT = 0.07  # the root mean square change of colour up to which a cast may be unasked
-EVEN = 0.016  # the same, for how much that change may vary over the picture
-LARGE, GRADED = 0.3, 0.02  # a part above this share, which one cast explains this well, is a grade
-SURE = 0.02  # the share of the picture that is enough to measure a cast on
 THINNEST = 0.25  # the alpha below which an edit is no longer amplified to show through
 
 
@@ -45,10 +38,10 @@ class Layers:
     grade: Cast | None = None
 
 
-def for_comparison(source: Tensor, edit: Tensor, share: float = 1 / 4) -> Tensor:
-    """The source, with that share of the edit's area."""
-    area = share * min(edit.shape[0] * edit.shape[1], LARGEST_EDIT)
-    return resized(source[None], fitted(source.shape[:2], area, 1))[0]
+def for_comparison(source: Tensor, edit: Tensor) -> Tensor:
+    """The source with about the edit's area, and even sides."""
+    area = min(edit.shape[0] * edit.shape[1], LARGEST_EDIT)
+    return resized(source[None], fitted(source.shape[:2], area, 2))[0]
 
 
 def compare(
@@ -64,52 +57,22 @@ def compare(
     `moved`, as (h, w) of any size, is 0 where the edit is known to mean no change.
     """
     before = for_comparison(source, edit).to(edit.device).movedim(-1, 0)[None]
-    after, seen = placement.undone(edit, (before.shape[2], before.shape[3]))
-    own, edit = Bands.of(before), edit.movedim(-1, 0)[None]
-    after = torch.where(seen > 0, after, fit_cast(before, after, seen)(before))
+    after, covered = placement.undone(edit, (before.shape[2], before.shape[3]))
+    own, edit, seen = Bands.of(before), edit.movedim(-1, 0)[None], (halved(covered) == 1).float()
+    theirs = Bands.of(torch.where(covered > 0, after, fit_cast(before, after, covered)(before)))
     weight = torch.ones_like(seen) if moved is None else stretched(moved[None, None], seen)
-    undo, part = _tint_and_part(before, own, after, seen, weight, scope)
+    undo, part = confined(own, theirs, seen, weight, scope)
     if undo:
-        edit, after = undo(edit), torch.where(seen > 0, undo(after), before)
+        edit, theirs = undo(edit), Bands.of(torch.where(covered > 0, undo(after), before))
     if part is not None:
         weight = weight * part
-    theirs = Bands.of(after)
     cast = fit_cast(own.low, theirs.low, seen * (1 - 0.99 * weight))
-    maps, trust = fit_detail(own, theirs, cast, seen)
+    maps, trust = fit_detail(own, theirs, cast, seen, local=part is not None)
+    if part is not None:
+        trust = without_ghosts(trust, part, power(theirs.low - own.low).sqrt())
     trust = (detail * trust).lerp(torch.ones_like(trust), placement.lost(seen))
     offset = trust * (theirs.low - mapped(maps, own.low))
     return Layers(edit[0], placement, torch.cat([trust * maps, offset, trust, weight], 1)[0])
-
-
-def _tint_and_part(
-    before: Tensor, own: Bands, after: Tensor, seen: Tensor, moved: Tensor, scope: Scope
-) -> tuple[Cast | None, Tensor | None]:
-    """What undoes an unasked tint, if there is one, and the changed part of a local edit."""
-    low, still = Bands.of(after).low, (moved == 0).float()
-    inner = (blurred(seen, FINE) > 0.99).float()
-    sure = bool(still.mean() > SURE)
-    undo = fit_cast(low, own.low, still if sure else inner, robust=not sure)
-    known = undo if sure else None
-    if scope == "whole":
-        return known, None
-    difference, noise = confine.difference(own, Bands.of(undo(after).lerp(before, 1 - seen)), inner)
-    part = confine.changed_part(difference)
-    if scope == "local":
-        return undo, torch.zeros_like(seen) if part is None else part
-    if part is None or noise > confine.NOISIEST:
-        return known, None
-    return (undo, part) if sure or _is_tint(undo, low, own.low, part, inner) else (None, None)
-
-
-def _is_tint(undo: Cast, edit: Tensor, source: Tensor, part: Tensor, seen: Tensor) -> bool:
-    """Whether a cast is slight and even outside the part, and no grade explains a large part."""
-    rest = (1 - part) * seen
-    shares, change = rest / rest.sum().clamp(min=1), undo(edit) - edit
-    mean = (change * shares).sum((2, 3), keepdim=True)
-    spread = (power(change - mean) * shares).sum().sqrt()
-    missed = (power(fit_cast(source, edit, seen)(source) - edit) * part * seen).sum() / part.sum()
-    graded = part.mean() > LARGE and missed.sqrt() < GRADED
-    return bool(power(mean).sqrt() < SLIGHT and spread < EVEN and not graded)
 
 
 class Canvas:

@@ -10,7 +10,7 @@ from .frame import fitted, resized
 
 ROUNDS = 4
 FAINT = 5e-4  # a variance of colour below this is noise, and is not amplified
-MOST_GAIN = 1.1  # over a plain match; more would crush what has been clipped
+MOST_GAIN = 1.03  # over a plain match; more would crush what has been clipped
 GLANCE = 128**2  # pixels at which a picture is judged to be a graphic
 APART = 0.1  # the distance from the ground's colour at which the figure begins
 LEAST_GROUND = 0.25  # the share of a graphic that is its ground

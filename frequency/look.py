@@ -17,10 +17,11 @@ from .colour import transport
 from .device import upload
 from .filters import blurred, ramp
 
-BLURS = 6.0, 16.0  # picture pixels: the Gaussians that part the fine, middle and broad bands
+BLURS = 6.0, 15.0  # picture pixels: the Gaussians that part the fine, middle and broad bands
 MOST_GAIN = 3.0  # of the whole picture's contrast, and of a band's beyond that
 RIDGE = 0.2  # of a band's mean variance
 PLAIN, BUSY = 0.3, 0.45  # the clutter of a figure on a plain ground, and of a photograph
+RIM = 2.0  # how many times more the rim counts towards the ground
 MODE_ROUNDS, NEAR = 4, 0.1  # colours this near, in the model's space, count as one
 
 
@@ -32,7 +33,7 @@ class Look:
         present: Whether anything of each was measured, as (batch, 1, 1).
         graphic: Whether each is a figure on a plain ground, of the same shape.
         ground: The ground's colour, (batch, channels, 1).
-        accent: The unit direction in which the figure leaves the ground, of the same shape.
+        accent: The unit direction in which the figure's body, not its outline, leaves the ground.
         clutter: How far the ground strays from its colour, relative to the figure.
         contrast: The figure's root mean square distance from the ground.
         moments: The figure's second moments, (bands, batch, channels, channels), at contrast 1.
@@ -63,8 +64,8 @@ def measure(latent: Tensor, region: Tensor, factor: int, graphic: Tensor) -> tup
     contrast = (salience * distance**2).sum(2, keepdim=True).sqrt().clamp(min=1e-6)
     nearness = _shares(weights / (distance + 0.05 * contrast))
     clutter = (nearness * distance).sum(2, keepdim=True) / contrast
-    accent = F.normalize((salience * figure).sum(2, keepdim=True), dim=1)
     bands = _bands(figure.view_as(latent), weights.view(-1, 1, *latent.shape[2:]), factor)
+    accent = F.normalize((salience * bands[1:].sum(0)).sum(2, keepdim=True), dim=1)
     moments = (bands * salience) @ bands.mT / contrast**2
     return Look(
         weights.any(2, keepdim=True), graphic, ground, accent, clutter, contrast, moments
@@ -116,7 +117,7 @@ def _mode(pixels: Tensor, weights: Tensor, rim: Tensor) -> Tensor:
     """The commonest colour near that of the rim, by mean shift. A VAE distorts the rim itself."""
     mode = pixels @ _shares(rim).mT
     for _ in range(MODE_ROUNDS):
-        mode = pixels @ _shares(weights / (_length(pixels - mode) ** 2 + NEAR**2)).mT
+        mode = pixels @ _shares((weights + RIM * rim) / (_length(pixels - mode) ** 2 + NEAR**2)).mT
     return mode
 
 
@@ -125,7 +126,8 @@ def _bands(x: Tensor, region: Tensor, factor: int) -> Tensor:
     factor = min(factor, 8)  # on a coarser latent, the fine band would be empty
     maps, region = x.flatten(1, -3), region.flatten(1, -3)[:, :1]
     soft, softer = (
-        blurred(maps * region, blur / factor) / blurred(region, blur / factor).clamp(min=1e-6)
+        blurred(maps * region, blur / factor, "constant")
+        / blurred(region, blur / factor, "constant").clamp(min=1e-6)
         for blur in BLURS
     )
     return torch.stack([maps - soft, soft - softer, softer]).reshape(3, *x.shape[:2], -1)

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .filters import blurred, halved, power, ramp
+from .filters import blurred, power, ramp
 from .frame import Size, fitted, resized
 
 FINEST, COARSEST = 2**16, 2**10  # pixels of the levels of the pyramid
@@ -26,7 +26,8 @@ EDGE = 0.04  # the slope at which an edge counts almost in full
 SURE = 0.45  # the least agreement at which pictures count as lined up
 ASTRAY = 0.7  # pixels of shift, asked for by a tile, at which it half agrees
 QUIET = 1e-5  # the power of detail that is only noise
-NOTICEABLE = 0.1  # edit pixels; a fit that moves no pixel further than this moves nothing
+CLOSE = 0.7  # below this agreement the edit is redrawn, and its lines may lie beside the edges
+NOTICEABLE, DRAWN = 0.1, 1.5  # pixels that a close fit, and any other, must move to move anything
 
 
 class Placement(NamedTuple):
@@ -40,13 +41,8 @@ class Placement(NamedTuple):
 
     def undone(self, edit: Tensor, size: Size) -> tuple[Tensor, Tensor]:
         """An edit of (h, w, 3) on the source's grid of that size, and where it covers that."""
-        if self == IN_PLACE:
-            maps = resized(edit[None], size).to(edit.device).movedim(-1, 1)
-            return maps, torch.ones_like(maps[:, :1])
-        twice = resized(edit[None], (2 * size[0], 2 * size[1])).to(edit.device).movedim(-1, 1)
-        maps, seen = self.warped(twice)
-        small = resized(maps.movedim(1, -1), size).to(edit.device).movedim(-1, 1)
-        return small, (halved(seen) == 1).float()
+        maps = resized(edit[None], size).to(edit.device).movedim(-1, 1)
+        return (maps, torch.ones_like(maps[:, :1])) if self == IN_PLACE else self.warped(maps)
 
     def warped(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """Maps on the edit's grid, moved to the source's, and 1 where they cover it."""
@@ -81,10 +77,11 @@ def register(source: Tensor, edit: Tensor) -> Placement | None:
         for _ in range(STEPS):
             placement = _stepped(placement, _Fit.of(bands, placement), pair.shape[2:])
     found, unmoved = (_Fit.of(bands, p).agreement() for p in (placement, IN_PLACE))
-    ends = np.abs(np.cumsum(placement[::-1], 0) - [[0], [1]]) * edit.shape[:2]
+    ends = np.abs(np.cumsum(placement[::-1], 0) - [[0], [1]]) * size
     if max(found, unmoved) < SURE:
         return None
-    return placement if found > unmoved and ends.max() > NOTICEABLE else IN_PLACE
+    least = NOTICEABLE if found > CLOSE else DRAWN
+    return placement if found > unmoved and ends.max() > least else IN_PLACE
 
 
 class _Fit(NamedTuple):

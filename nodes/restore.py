@@ -7,7 +7,8 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..frequency import masks
-from ..frequency.finish import Canvas, Scope, compare, for_comparison
+from ..frequency.confine import Scope
+from ..frequency.finish import Canvas, compare, for_comparison
 from ..frequency.frame import Box, flattened
 from ..frequency.register import IN_PLACE, register
 from .host.graph import check_cancelled, say
@@ -108,7 +109,7 @@ def _restored(
     for item, (picture, given) in enumerate(zip(canvas.source, in_colour(edited), strict=True)):
         check_cancelled()
         edit = flattened(given).to(compute_device())
-        small = for_comparison(picture, edit, share=1.0)
+        small = for_comparison(picture, edit)
         placement = register(small, edit)
         lined_up.append(placement is not None)
         if placement is None:

@@ -59,7 +59,12 @@ def with_latent(job, *shape):
 def unasked(job):
     """The source's own prompt, without guidance of either kind."""
     positive = call("FluxGuidance", conditioning=job.empty, guidance=1.0)
-    return replace(job, positive=positive, cfg=1.0)
+    return replace(job, positive=disguised(positive), cfg=1.0)
+
+
+def disguised(conditioning):
+    """The same prompt to the model. Translate cannot tell that, so it does not skip its replay."""
+    return [[tokens, extras | {"strength": 1.0}] for tokens, extras in conditioning]
 
 
 def changed(result, source):

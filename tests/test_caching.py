@@ -81,9 +81,9 @@ def test_on_a_server_a_new_prompt_or_strength_reads_nothing(arguments, keeps):
                 == 2
             )
         assert (
-            passes("a red star", cfg=2.0, avoid="blue", seed=9) == 2 + 4
+            passes("a red star", cfg=2.0, avoid="blue", seed=9, keep="style") == 2 + 4
         )  # the source is wordless
-        assert passes("a red star", cfg=2.0, avoid="neon", seed=9) == 4
+        assert passes("a red star", cfg=2.0, avoid="neon", seed=9, keep="style") == 4
         server.request("/free", {"free_memory": True})
         time.sleep(1.5)
         assert remembered() == 0

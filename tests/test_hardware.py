@@ -11,6 +11,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from frequency_guided_diffusion.frequency.alignment import align
+from frequency_guided_diffusion.nodes.guidance.memo import memo
 from frequency_guided_diffusion.nodes.host.vae import exact_decoder, exact_decoder_bytes
 from tests import zoo
 from tests.helpers import box, distance, each_guide, everything, randn, tensors_in, with_latent
@@ -83,6 +84,7 @@ def test_batched_inversion_fits_itself_to_free_memory(job, passes, monkeypatch):
     free = comfy.model_management.get_free_memory(job.model.load_device)
     room_for_five = free / (1.5 * 5.5 * network.memory_required([1, 4, 16, 16]))
     monkeypatch.setattr(network, "memory_usage_factor", network.memory_usage_factor * room_for_five)
+    memo.clear()
     assert distance(job.ddpm(steps=12)[0].denoised, roomy.denoised) < 1e-4
     assert passes == [12, 5, 5, 2]
 

@@ -272,11 +272,12 @@ def test_a_green_circle_in_the_look_of_a_large_red_cross_is_red(both):
 
 
 def test_no_seed_burns_on_an_empty_latent(job):
-    """Burnt stars differ from their neighbours by over 0.7, and clean ones by about 0.55."""
+    """A burnt star is hollow, and its latent is rougher than a clean one's 0.55."""
     look = pictures([Scene("circle", "watercolor", "green", 100_000 + n) for n in (0, 4, 5)])
     canvas = call("EmptyLatentImage", width=128, height=128, batch_size=30)
     inputs = {"positive": conditioning(["a star"]), "latent_image": canvas, "steps": 20, "cfg": 7.5}
     stars = job.ksampler(model=job.look(look.repeat(10, 1, 1, 1)), **inputs)["samples"]
+    assert (stars[..., 6:10, 6:10].mean((2, 3)) - ground({"samples": stars})).norm(dim=1).min() > 3
     assert (LATENT_SCALE * stars.diff(dim=3)).square().mean((1, 2, 3)).sqrt().max() < 0.7
 
 

@@ -17,6 +17,7 @@ from tests import zoo
 from tests.helpers import (
     assert_acts,
     box,
+    disguised,
     distance,
     each_guide,
     randn,
@@ -46,8 +47,7 @@ def test_structure_injects_and_returns_an_unchanged_source(name, monkeypatch):
     job = zoo.job_for(name)
     job = with_image(replace(job, cfg=1.0), job.image[:, :64, :96])
     injected = job.translate()[0]
-    guidance = {} if name.startswith("Chroma") else {"positive": unasked(job).positive}
-    assert distance(job.translate(**{"positive": job.empty} | guidance)[0], job.latent) < 1e-3
+    assert distance(job.translate(positive=disguised(job.empty))[0], job.latent) < 1e-3
     monkeypatch.setattr(
         plan, "injected_band", lambda *given: replace(injected_band(*given), above=1e3)
     )

@@ -45,3 +45,9 @@ def test_a_change_of_tone_keeps_the_fine_detail(style):
     task = tasks.restyle(24, styles=[style])
     task = tasks.Task(task.sources[::3], task.wanted[::3])
     assert fine_detail(task.job().translate()[1], task.answers).mean() >= 0.85
+
+
+def test_at_detail_0_the_result_is_the_models_own():
+    task = tasks.restyle(1, styles=["night"])
+    own, restored = (task.job().translate(detail=d)[1] for d in (0.0, 1.0))
+    assert fine_detail(own, task.answers) < 0.4 < 0.8 < fine_detail(restored, task.answers)

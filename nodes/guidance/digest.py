@@ -30,7 +30,7 @@ def _parts(value: Any) -> Iterator[Any]:
         for item in value:
             yield from _parts(item)
     elif isinstance(value, Mapping):
-        yield from _parts(list(value.items()))
+        yield from _parts(sorted(value.items(), key=lambda item: str(item[0])))
     elif isinstance(value, MethodType):  # every access makes a new one
         yield from _parts((value.__self__, value.__func__))
     elif is_dataclass(type(value)) and hasattr(value, "__dict__"):

@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass, field, replace
 
 from ...frequency.bands import FBSDIFF_BANDS, STYLE_BAND
-from ...frequency.inversion import logarithmic_sigmas
+from ...frequency.inversion import LAST_RATIO, logarithmic_sigmas
 from ...frequency.replay import Stepping
-from ...frequency.schedule import NoiseSchedule, nearest, shares_above
+from ...frequency.schedule import NoiseSchedule, nearest
 from ..guidance.extent import Extent, Until
 from ..guidance.injection import Injection, injected_band
 from ..guidance.latent import Style, Substitution
@@ -127,24 +127,25 @@ class Planner:
         """An edit model takes the old thing away itself. Any other needs the ghost filter."""
         redraws = not self.sees_source
         stepping = Stepping(redraws, drift_filter=self._fade, ghost_filter=redraws)
-        levels = self._replayed(self.profile.free_start, 2 / 3)
-        return self._starting_later(levels, stepping)
+        top = min(self.schedule.ratio(self.scale[0]), LAST_RATIO)
+        start = top * (self.profile.free_start / top) ** self._fade
+        return self._starting_later(self._replayed(start, 2 / 3), stepping)
 
     def _with_look(self, plan: Plan, strength: float) -> Plan:
-        """Each step takes the share that compounds to the strength over all the guided steps."""
-        window = self._until(self.profile.look_end, plan.levels)
-        steps = sum(shares_above(plan.levels, self.schedule.sigma(window.ratio)))
-        extent = Extent(1 - (1 - strength) ** (1 / max(steps, 1)), window, spares_last=True)
+        """Its steps reinforce each other, so each takes less than the strength."""
+        extent = Extent(
+            strength**1.3, self._until(self.profile.look_end, plan.levels), spares_last=True
+        )
         texture = self.profile.look_texture if plan.replay else 1.0
         return replace(plan, look=extent, look_texture=texture)
 
     def _injection(self, sites: Sites, levels: Levels) -> Injection:
-        """The hold adds the blocks to either side, which keep shapes harder still."""
+        """The hold adds the blocks to either side, and on a transformer the quietest levels."""
         profile, usual = self.profile, self.profile.blocks(sites)
         reach = math.ceil(len(usual) / 4)
         every = tuple(range(max(usual[0] - reach, 0), min(usual[-1] + reach + 1, sites.count)))
-        early = Extent(self._fade, self._until(profile.injection_end, levels))
-        early = replace(early, spares_last=bool(sites.patch))
+        end = profile.injection_end * (1 - self._hold if sites.patch else 1)
+        early = Extent(self._fade, self._until(end, levels), spares_last=bool(sites.patch))
         blocks = dict.fromkeys(every if self._hold else (), replace(early, strength=self._hold))
         blocks |= dict.fromkeys(usual, early if sites.patch else Extent(self._fade))
         band = injected_band(sites, self.factor, profile.injection_radius, profile.side)

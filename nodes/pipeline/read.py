@@ -11,6 +11,7 @@ from torch import Tensor
 from ...frequency.trajectory import Reference
 from ..guidance.digest import digest
 from ..guidance.reader import Reader, noised
+from ..host.patches import is_guided
 from ..host.prompts import (
     Prompt,
     at_guidance_1,
@@ -37,6 +38,12 @@ def reading_prompt(r: Request, plan: Plan) -> Prompt:
     if wordless or digest(described) == digest(negative):
         return Prompt.alone(described)
     return Prompt(described, negative, r.cfg).effective
+
+
+def repeats_source(r: Request, plan: Plan, reading: Prompt) -> bool:
+    """Whether the replay would give the source back, but for rounding that CFG can amplify."""
+    target = Prompt(r.positive, r.negative, r.cfg).effective
+    return plan.replay is not None and not is_guided(r.model) and digest(target) == digest(reading)
 
 
 def read(reader: Reader, plan: Plan, latent: Tensor, seed: int, items: Sequence[int]) -> Reference:

@@ -37,7 +37,7 @@ from .frame import Framing, Region
 from .guide import guide
 from .plan import STRUCTURE, SURROUNDINGS, Plan, Planner
 from .profiles import profile_of
-from .read import read, reading_prompt
+from .read import read, reading_prompt, repeats_source
 from .request import KEEP_THE_LOOK, Request
 from .sample import sample
 
@@ -50,6 +50,7 @@ class Translation:
 
     Attributes:
         reference: The reference latent that shows the source, if an edit model is given one.
+        asks: Whether sampling could change the source, even without a look.
         refusal: Why there is nothing to do, if there is not. Beside other items, that is no error.
     """
 
@@ -61,6 +62,7 @@ class Translation:
         size = self._working_size()
         self.plan = self._plan(size)
         self.reading = reading_prompt(r, self.plan)
+        self.asks = not repeats_source(r, self.plan, self.reading)
         self.framing = self._framing(size)
         self.regions, self.refusal = self._regions()
         for region in self.regions:
@@ -94,8 +96,9 @@ class Translation:
             progress.done = end - len(self.plan.levels)
             return sample(guided, self.plan, target, latent, cells, r.seed, items, progress)
 
-        key = patches_of(r.model, ours=True), self.plan, self.reading, self.target, view
-        result = memo.get(r.model, (key, latent, cells, look, r.seed, items), work, dear=True)
+        settings = patches_of(r.model, ours=True), self.plan, self.reading, self.target, view
+        key = settings, latent, cells, look, r.seed, items
+        result = memo.get(r.model, key, work, dear=True) if self.asks or look else latent
         progress.reach(end, to_model_space(r.model, result))
         return Sampled(region, pictures, latent, result, grades)
 

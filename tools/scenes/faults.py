@@ -12,6 +12,9 @@ from ..shapes.vae import caching_vae
 from ..shapes.world import SIZE
 from .tasks import Scene
 
+# isort: split
+from frequency_guided_diffusion.frequency.frame import resized
+
 SOURCE_SIDE = 4 * SIZE
 MOST_ZOOM, MOST_SHIFT = 0.03, 0.04  # shares of the side
 TINT = 0.02  # the deviation of each channel's gain, and of its offset
@@ -52,5 +55,7 @@ class Fault:
 @torch.inference_mode()
 def edited(scene: Scene) -> Tensor:
     """The scene shrunk four times, zoomed, shifted, tinted and sent through the real VAE."""
-    faulty = Fault.random(scene.seed)(scene.picture(SIZE, SOURCE_SIDE))
+    faulty = Fault.random(scene.seed)(
+        resized(scene.picture(SOURCE_SIDE, SOURCE_SIDE), (SIZE, SIZE))
+    )
     return caching_vae().decode(caching_vae().encode(faulty))
