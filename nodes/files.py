@@ -12,7 +12,7 @@ from comfy_api.latest import io
 from ..frequency import storage
 from ..frequency.trajectory import Trajectory
 from .guidance.replay import replay_outputs, replay_values
-from .host.graph import OURS, trajectory_folder
+from .host.graph import trajectory_folder
 from .inputs.widgets import schema, trajectory_input
 
 SUFFIX = ".safetensors"
@@ -59,7 +59,7 @@ class SaveTrajectory(io.ComfyNode):
         path = trajectory_folder() / f"{name.strip()}_{_digest(content)}{SUFFIX}"
         if not (path.is_file() and path.read_bytes() == content):
             _write_whole(path, content)
-        return io.NodeOutput(ui={"text": [path.name]} | OURS)
+        return io.NodeOutput(ui={"text": [path.name]})
 
 
 class LoadTrajectory(io.ComfyNode):

@@ -20,7 +20,6 @@ from ..frequency.bands import (
     Band,
 )
 from ..frequency.limits import check_bytes
-from .host.graph import OURS
 from .inputs.pictures import check_picture
 from .inputs.widgets import (
     CUSTOM,
@@ -93,7 +92,7 @@ class BandPreview(io.ComfyNode):
             _draw_spectrum(panel[:, width:], picture, kept)
         mask = edges.float()
         shown = ui.PreviewImage(_shown(panels, mask, band), cls=cls)
-        return io.NodeOutput(panels, mask, ui=shown.as_dict() | OURS)
+        return io.NodeOutput(panels, mask, ui=shown)
 
 
 def _check_size(image: Tensor) -> None:

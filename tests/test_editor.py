@@ -35,7 +35,7 @@ FEW_STEPS = """() => app.graph.nodes.flatMap(node => node.widgets ?? [])
   .filter(widget => widget.name === "steps").forEach(widget => { widget.value = 3 })"""
 ADD = """type => {
   const node = LiteGraph.createNode(type)
-  node.pos = [100 + 400 * app.graph.nodes.length, 200]
+  node.pos = [100 + 760 * app.graph.nodes.length, 200]
   app.graph.add(node)
   Object.assign(app.canvas.ds, { scale: 1, offset: [0, 0] })
   return node

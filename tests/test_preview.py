@@ -60,7 +60,7 @@ def test_a_large_picture_takes_little_more_memory_than_its_outputs():
     cost = measure(lambda: results.append(OURS[NODE].execute(**inputs)), psutil.Process().pid)
     assert cost.peak - before < 0.9  # GiB, of which the outputs are 0.44
     assert results[0].args[0].shape == (1, 4096, 8192, 3)
-    with Image.open(BASE / "temp" / results[0].ui["images"][0]["filename"]) as shown:
+    with Image.open(BASE / "temp" / results[0].ui.values[0]["filename"]) as shown:
         assert shown.size == (3 * 1024, 1024 + 146)
 
 
@@ -83,7 +83,7 @@ def test_a_linked_value_out_of_range_is_refused():
 
 def test_a_small_pictures_panels_are_shown_large_and_each_has_a_caption():
     result = OURS[NODE].execute(**defaults(NODE), image=torch.zeros(1, 128, 128, 3))
-    with Image.open(BASE / "temp" / result.ui["images"][0]["filename"]) as shown:
+    with Image.open(BASE / "temp" / result.ui.values[0]["filename"]) as shown:
         assert shown.width == 3 * 384
         for left in (0, 384, 768):
             assert shown.crop((left, 0, left + 384, shown.height - 384)).getextrema()[0] == (

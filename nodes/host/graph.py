@@ -15,8 +15,6 @@ from .model import Model
 
 logger = logging.getLogger(__name__)
 
-OURS = {"frequency": [True]}  # marks a node's outputs for editor.js
-
 
 class Progress:
     """The node's bar, with previews. `done` of its `total` steps belong to earlier work."""

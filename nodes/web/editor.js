@@ -77,22 +77,35 @@ function describeFiles(node) {
   after(node, "onAdded", node.listFiles)
 }
 
-/** Front end 1.62 drops the outputs of a job that ends before its queueing is acknowledged. Ours
- * are announced again afterwards, and the editor then finds their tab and subgraph itself. */
-function repeatEarlyOutputs(api) {
-  let early = null
-  api.addEventListener("promptQueueing", () => (early ??= []))
-  api.addEventListener("executed", ({ detail }) => detail.output?.frequency && early?.push(detail))
-  api.addEventListener("promptQueued", () => {
-    const missed = early ?? []
-    early = null
-    for (const detail of missed) api.dispatchCustomEvent("executed", detail)
+/** Show a node's output. Its id is like "3:2" within a subgraph. */
+function showOutput(id, output) {
+  const path = String(id).split(":")
+  const graph = path.slice(0, -1).reduce((g, step) => g?.getNodeById(step)?.subgraph, app.rootGraph)
+  const node = graph?.getNodeById(path.at(-1))
+  if (node?.constructor.nodeData?.category !== CATEGORY) return
+  const key = graph === app.rootGraph ? node.id : `${graph.id}:${node.id}`
+  app.nodeOutputs = { ...app.nodeOutputs, [key]: output }
+  node.onExecuted?.(output)
+  node.setDirtyCanvas(true)
+}
+
+/** Front end 1.62 drops the outputs of a job that ends before its queueing is acknowledged. Such a
+ * job belongs to the tab that was queueing when it started, and ids repeat across tabs. */
+function catchQuickJobs(api) {
+  const openTab = () => app.extensionManager.workflow.activeWorkflow
+  let [queueing, quick] = [null, null]
+  api.addEventListener("promptQueueing", () => (queueing = openTab()))
+  api.addEventListener("promptQueued", () => (queueing = null))
+  api.addEventListener("execution_start", ({ detail }) => (quick = [detail.prompt_id, queueing]))
+  api.addEventListener("executed", ({ detail }) => {
+    if (quick?.[0] === detail.prompt_id && quick[1] === openTab())
+      showOutput(detail.display_node ?? detail.node, detail.output)
   })
 }
 
 app.registerExtension({
   name: "FrequencyGuidedDiffusion.Editor",
-  setup: () => repeatEarlyOutputs(app.api),
+  setup: () => catchQuickJobs(app.api),
   nodeCreated(node) {
     if (node.constructor.nodeData?.category !== CATEGORY) return
     fixSeed(node)

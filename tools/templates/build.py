@@ -24,10 +24,10 @@ from ..paths import COMFYUI, ROOT
 from ..scenes import demo as photographs
 from ..shapes.checkpoint import shapes_checkpoint
 from ..shapes.world import SIZE
-from .examples import EXAMPLES, LOOK, PICTURE, STARTER
+from .examples import DESCRIBED, EXAMPLES, LOOK, PICTURE, STARTER
 from .layout import arrange, create
 from .thumbnails import thumbnail
-from .workflows import Workflow, read_workflow
+from .workflows import Workflow, read_workflow, set_widget
 
 FOLDER = ROOT / "example_workflows"
 # These need weights that the shapes model cannot replace, so the starter illustrates them.
@@ -101,7 +101,9 @@ def main() -> None:
             _thumbnail(server, name).save(FOLDER / f"{name}.jpg", quality=88)
             print(f"Wrote {name}", flush=True)
         editor.use_vue_nodes(False)
-        editor.load(_for_shapes(STARTER, SHAPES_PROMPTS[STARTER]))
+        starter = _for_shapes(STARTER, SHAPES_PROMPTS[STARTER])
+        set_widget(starter, DESCRIBED, 0, "an orange star, poster")
+        editor.load(starter)
         server.wait(editor.queue())
         editor.screenshot(ROOT / "docs/graph.png")
 

@@ -155,7 +155,9 @@ def _inputs(
 
     prompts = {"positive": text(WANTED, prompt), "negative": text(AVOIDED)}
     if "image" in pictures:
-        prompts["source"] = text(DESCRIBED, described)
+        prompts = {"source": text(DESCRIBED, described)} | prompts
+    if model is QWEN_EDIT:  # its prompts are tall
+        return {"Model": model.nodes, "Load": pictures | _note(note), "Describe": prompts}
     describe = {"Describe": _note(note) | prompts}
     if len(model.nodes) == len(pictures) == 1:
         return {"Load": model.nodes | pictures} | describe
@@ -176,7 +178,10 @@ def _sample(guides: Nodes, node: str, **inputs: Any) -> Groups:
     wiring = {"model": SD15.model, "latent_image": ("latent", 0), "cfg": 7.5} | PROMPTS
     decode = Node("VAEDecode", {"samples": ("sample", 0), "vae": SD15.vae})
     sampler = {"sample": Node(node, wiring | inputs)}  # last, since a live preview makes it grow
-    return {"Guide and sample": guides | sampler, "Save": {"decode": decode} | _save(("decode", 0))}
+    saving = {"decode": decode} | _save(("decode", 0))
+    if len(guides) > 1:  # the column would be too tall for a small window
+        return {"Guide": guides, "Sample and save": saving | sampler}
+    return {"Guide and sample": guides | sampler, "Save": saving}
 
 
 def _invert(inversion: str, **inputs: Any) -> Groups:
