@@ -48,7 +48,8 @@ def confined(
         return known, None
     difference, noise = _difference(source, edit, undo, inner)
     part = _changed_part(difference)
-    if scope == "local":
+    alike = difference.max() < FAINT and noise == FLOOR
+    if scope == "local" or (alike and power(undo(edit.low) - edit.low).mean() < FLOOR**2):
         return undo, torch.zeros_like(seen) if part is None else part
     grainier = (_size(edit.fine) / (_size(source.fine) + FLOOR)).median() > GRAINIER
     if part is None or noise > NOISIEST or grainier:

@@ -7,19 +7,20 @@ enlarged and applied in strips. Pictures are (height, width, channels), in 0..1.
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .cast import Cast, fit_cast
 from .confine import Scope, confined, without_ghosts
 from .detail import Bands, fit_detail, mapped
 from .enlarge import Enlarger
-from .filters import halved, power, ramp, stretched
+from .filters import filled, halved, power, ramp, stretched
 from .frame import Box, fitted, flattened, resized
+from .masks import feathered
 from .register import IN_PLACE, Placement
 
 LARGEST_EDIT = 2**21  # pixels; a larger edit is compared as if it had this many
 STRIP = 2**18  # pixels; a strip's buffers fit a CPU's cache
-THINNEST = 0.25  # the alpha below which an edit is no longer amplified to show through
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,26 @@ def compare(
     return Layers(edit[0], placement, torch.cat([trust * maps, offset, trust, weight], 1)[0])
 
 
+def seamless(source: Tensor, edit: Tensor, paint: Tensor) -> Tensor:
+    """The edit, shifted smoothly in tone so that it meets the source at the edge of the paint.
+
+    A model draws on whole latent pixels, so it blends in only beyond the paint, where it is cut
+    off. All three have one size, and `paint` is (height, width).
+    """
+    outside = (paint == 0).float()[None, None]
+    missed, known = (source - edit).movedim(-1, 0)[None] * outside, outside
+    for _ in range(2):
+        missed, known = halved(missed), halved(known)
+    missed, edge = missed / known.clamp(min=1e-6), known * F.max_pool2d(1 - known, 3, 1, 1).sign()
+    shift = filled(missed, edge).lerp(missed, known)
+    return edit + stretched(shift, outside)[0].movedim(0, -1)
+
+
+def shares(paint: Tensor | None, feather: int, amount: float) -> Tensor:
+    """How much of an edit may show, from a mask of (1, height, width), which is overwritten."""
+    return torch.tensor(amount) if paint is None else feathered(paint, feather)[0].mul_(amount)
+
+
 class Canvas:
     """A batch of full-size pictures, on which edits are laid.
 
@@ -101,15 +122,14 @@ class Canvas:
             if not share.any():
                 continue
             given = source[strip].to(device, torch.float32)
-            shown = flattened(given).movedim(-1, 0).contiguous()
+            colours, own = given[..., :3].movedim(-1, 0).contiguous(), edit.strip(number)
+            if given.shape[2] > 3:  # the edit shows them on a ground, which is taken out again
+                own += colours - flattened(given).movedim(-1, 0)
+                share = share * (given[..., 3] > 0)
             maps, offset, trust = smooth.strip(number).split([9, 3, 1])
-            finished = offset.addcmul_(edit.strip(number), 1 - trust).add_(mapped(maps, shown))
+            finished = offset.addcmul_(own, 1 - trust).add_(mapped(maps, colours))
             if layers.grade:
-                finished = layers.grade(shown.lerp(finished, weight))
-            if given.shape[2] > 3:
-                alpha, colours = given[..., 3], given[..., :3].movedim(-1, 0)
-                finished = colours + (finished - shown) / alpha.clamp(min=THINNEST)
-                share = share * (alpha > 0)
+                finished = layers.grade(colours.lerp(finished, weight))
             share = share.cpu()
             result[strip, :, :3].movedim(-1, 0).lerp_(finished.clamp_(0, 1).cpu(), share)
             marks[strip].clamp_(min=share)

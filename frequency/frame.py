@@ -46,6 +46,13 @@ def around(paint: Box, picture: Size, area: float, margin: int = 0) -> Box:
     return Box(*corner.tolist(), *sides.tolist())
 
 
+def middle(size: Sequence[int], shape: Sequence[int]) -> Box:
+    """The largest box with that shape in the middle of a picture, as the host would fit it."""
+    zoom = min(have / want for have, want in zip(size, shape, strict=True))
+    height, width = (max(round(zoom * side), 1) for side in shape)
+    return Box((size[0] - height) // 2, (size[1] - width) // 2, height, width)
+
+
 def crop_sides(paint: np.ndarray, area: float) -> np.ndarray:
     """For paint of sizes (..., 2), seen by a model that works on `area` pixels."""
     least = np.maximum(CONTEXT * paint.max(-1, keepdims=True) / MOST_OBLONG, area**0.5 / MOST_ZOOM)

@@ -3,14 +3,16 @@
 from typing import Any, get_args
 
 import torch
+import torch.nn.functional as F
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..frequency import masks
 from ..frequency.confine import Scope
-from ..frequency.finish import Canvas, compare, for_comparison
+from ..frequency.finish import Canvas, compare, for_comparison, shares
 from ..frequency.frame import Box, flattened
-from ..frequency.register import IN_PLACE, register
+from ..frequency.islands import islands
+from ..frequency.register import IN_PLACE, Placement, register
 from .host.graph import check_cancelled, say
 from .host.model import compute_device
 from .inputs.lists import numbered, paired
@@ -68,8 +70,8 @@ class Restore(io.ComfyNode):
             raise blank_mask("mask")
         for number, inputs in enumerate(items):
             with numbered(number, len(items)):
-                canvas, lined_up = _restored(**inputs)
-            results.append((canvas.result, canvas.changed))
+                image, changed, lined_up = _restored(**inputs)
+            results.append((image, changed))
             strays += [not each for each in lined_up]
         if any(strays):
             which = ", ".join(str(n) for n, stray in enumerate(strays, start=1) if stray)
@@ -85,7 +87,7 @@ def _checked(source: Tensor, edited: Tensor, mask: Tensor | None = None, **_: An
     check_picture(source, SMALLEST, "source")
     check_picture(edited, SMALLEST, "edited")
     check_batch("source", len(source), len(edited), "edited")
-    return mask is None or bool(_masks(source, edited, mask).amax() > masks.BLANK)
+    return mask is None or any(islands(each, 1) for each in _masks(source, edited, mask))
 
 
 def _masks(source: Tensor, edited: Tensor, mask: Tensor) -> Tensor:
@@ -101,24 +103,35 @@ def _restored(
     detail: float = 1.0,
     amount: float = 1.0,
     feather: int = 4,
-) -> tuple[Canvas, list[bool]]:
-    """The finished pictures, and whether each could be lined up."""
+) -> tuple[Tensor, Tensor, list[bool]]:
+    """The IMAGE, the MASK, and whether each picture could be lined up."""
     mask = None if mask is None else _masks(source, edited, mask)
-    canvas = Canvas(with_alpha(in_colour(source), alpha).expand(len(edited), -1, -1, -1))
-    box, lined_up = Box(0, 0, *source.shape[1:3]), []
-    for item, (picture, given) in enumerate(zip(canvas.source, in_colour(edited), strict=True)):
+    source, edited = with_alpha(in_colour(source), alpha), in_colour(edited)
+    source = source.expand(len(edited), -1, -1, -1)
+    # Unless both have alpha, the editor saw the colours under it, and those are compared.
+    channels = min(source.shape[3], edited.shape[3])
+    canvas, placements = Canvas(source[..., :channels]), []
+    for item, picture in enumerate(canvas.source):
         check_cancelled()
-        edit = flattened(given).to(compute_device())
+        edit = flattened(edited[item, ..., :channels]).to(compute_device())
         small = for_comparison(picture, edit)
-        placement = register(small, edit)
-        lined_up.append(placement is not None)
+        placements.append(placement := register(small, edit))
         if placement is None:
-            layers = compare(small, edit, 0.0, "whole", IN_PLACE)
+            layers = compare(small, edit, 0.0, "whole")
         else:
             layers = compare(small, edit, detail, scope, placement)
-        paint = torch.tensor(amount)
-        if mask is not None:
-            painted = masks.cleaned(mask[item % len(mask)][None])
-            paint = masks.feathered(painted, feather)[0].mul_(amount)
-        canvas.lay(layers, item, box, paint)
-    return canvas, lined_up
+        painted = None if mask is None else masks.cleaned(mask[item % len(mask)][None])
+        canvas.lay(layers, item, Box(0, 0, *picture.shape[:2]), shares(painted, feather, amount))
+    image = canvas.result
+    if source.shape[3] > channels:
+        image = torch.cat([image, source[..., 3:].to(image)], 3)
+    elif edited.shape[3] > channels:
+        image = torch.cat([image, _alpha_in_place(edited, placements, image.shape[1:3])], 3)
+    return image, canvas.changed, [placement is not None for placement in placements]
+
+
+def _alpha_in_place(edited: Tensor, placements: list[Placement | None], size: torch.Size) -> Tensor:
+    """That of edits which cut their subject out."""
+    maps = edited[:, None, None, ..., 3].float().cpu()
+    moved = [(p or IN_PLACE).warped(own)[0] for p, own in zip(placements, maps, strict=True)]
+    return F.interpolate(torch.cat(moved), size, mode="bilinear").clamp_(0, 1).movedim(1, -1)

@@ -7,13 +7,14 @@ import torch
 
 from frequency_guided_diffusion.frequency import storage
 from frequency_guided_diffusion.frequency.frame import Box, resized
+from frequency_guided_diffusion.nodes.pipeline.references import source_reference
 from tests import zoo
 from tests.helpers import box, changed, disguised, distance, near, photograph, with_references
 from tools.host.inprocess import call
 from tools.scenes import tasks
 from tools.scenes.measures import psnr
 from tools.scenes.model import conditioning
-from tools.shapes.vae import thrifty_vae
+from tools.shapes.vae import caching_vae, thrifty_vae
 
 
 @pytest.fixture
@@ -56,12 +57,34 @@ def test_it_is_read_under_the_references_and_their_method_in_ten_passes(editor, 
 def test_it_works_at_the_size_of_the_reference_that_is_the_source(editor, seen):
     """That one is cropped a little, as Kontext's scaling crops it."""
     image = photograph("coffee", 600, 400)
-    own = editor.vae.encode(resized(image[:, :, 20:580], (112, 160)))
+    own = editor.vae.encode(resized(image[:, :, 14:585], (112, 160)))
     other = editor.vae.encode(photograph("chelsea", 96, 64))
     positive = with_references(conditioning(["night"]), other, own)
     assert editor.translate(image=image, positive=positive)[1].shape == image.shape
     lined_up = 0.18215 * editor.vae.encode(resized(image, (112, 160)))
     assert all(size == (14, 20) and distance(given[1], lined_up) < 1e-5 for size, given, _ in seen)
+
+
+@pytest.mark.parametrize("mask", [None, box(40, 90, 40, 90)], ids=["whole", "masked"])
+def test_a_mark_drawn_on_the_reference_reaches_the_model(editor, seen, mask):
+    image, outline = photograph("chelsea", 128, 128), box(40, 90, 40, 90) - box(42, 88, 42, 88)
+    marked = editor.vae.encode(image.lerp(torch.tensor([1.0, 0, 0]), outline[..., None]))
+    editor.translate(
+        image=image, mask=mask, positive=with_references(conditioning(["night"]), marked)
+    )
+    assert len(seen) == 10 and all(
+        distance(given[0], 0.18215 * marked) < 1e-5 for _, given, _ in seen
+    )
+
+
+@pytest.mark.parametrize("scaling", ["nearest-exact", "area", "lanczos"])
+def test_the_hosts_scaling_is_no_mark(editor, scaling):
+    image = photograph("astronaut", 512, 512)
+    scaled = call(
+        "ImageScale", image=image, upscale_method=scaling, width=128, height=128, crop="center"
+    )
+    positive = with_references(editor.empty, editor.vae.encode(scaled))
+    assert not source_reference(editor.model, editor.vae, image, positive).marked
 
 
 def test_a_reference_of_another_picture_stays_as_it_is(editor, seen):
@@ -75,7 +98,7 @@ def test_a_reference_of_another_picture_stays_as_it_is(editor, seen):
 
 def test_under_a_mask_the_reference_is_the_crop(editor, seen):
     mask = box(100, 180, 200, 280, (384, 384))
-    result = editor.translate(mask=mask)[1]
+    result = editor.translate(mask=mask, vae=caching_vae())[1]
     crop = 0.18215 * editor.vae.encode(Box(76, 176, 128, 128).of(editor.image))
     assert all(distance(given[0], crop) < 1e-5 for _, given, _ in seen)
     assert changed(result, editor.image)[mask > 0].float().mean() > 0.9

@@ -9,8 +9,10 @@ import torch
 
 from frequency_guided_diffusion.frequency import frame, masks
 from frequency_guided_diffusion.frequency.islands import islands
+from frequency_guided_diffusion.nodes.pipeline.frame import Framing
 from tests import zoo
 from tests.helpers import box, changed, distance, each_keep, near, photograph, randn
+from tools.scenes import tasks as scenes
 from tools.shapes import judge
 from tools.shapes.model import conditioning
 from tools.shapes.tasks import pictures
@@ -291,3 +293,26 @@ def test_surroundings_adds_or_replaces_a_thing_where_structure_holds_the_old_out
     if source == "star":
         held = both.translate(**inputs, **settings)[0]["samples"]
         assert judge.score(LATENT_SCALE * held, [heart] * 4)["shape"] <= 0.5
+
+
+def test_a_wide_feather_reaches_as_far_as_it_says(flux):
+    image, mask = photograph("astronaut", 512, 512), box(200, 300, 200, 300, (512, 512))
+    marked = flux.translate(image=image, mask=mask, feather=64, max_megapixels=AREA)[2]
+    assert marked[0, 250, 300 + 48] > 0.2 and not marked[~near(mask, 64)].any()
+
+
+@pytest.mark.parametrize("crops", [True, False])
+def test_a_clip_whose_paint_travels_is_not_opened_along_its_whole_trail(crops):
+    moving = torch.cat([box(100, 160, 30 * n, 30 * n + 60, (256, 512)) for n in range(12)])
+    regions = Framing(12, (256, 512), (96, 192), 16, crops=crops, steady=True).regions(
+        range(12), moving
+    )
+    assert [region.view.items for region in regions] == [(n, n + 1) for n in range(0, 12, 2)]
+
+
+def test_a_soft_rim_takes_a_grade_as_the_rest_does():
+    job, image = scenes.restyle(1).job(), photograph("astronaut", 256, 256) / 2 + 0.25
+    clear = 1 - masks.feathered(box(60, 200, 60, 200, (256, 256)), 12)
+    inputs = {"image": image, "alpha": clear, "look": 0.3 * image + 0.1, "positive": job.described}
+    result = job.translate(**inputs)[1][..., :3]
+    assert (result - (0.3 * image + 0.1))[clear < 1].abs().max() < 0.05

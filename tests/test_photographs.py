@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
+from tests.helpers import near
 from tools.benchmarks.recipes import flowedit, translate
 from tools.scenes import tasks
 from tools.scenes.measures import fine_detail, identical, psnr
-from tools.scenes.world import STYLES
+from tools.scenes.model import conditioning
+from tools.scenes.world import STYLES, silhouette
 from tools.shapes.vae import thrifty_vae
 
 
@@ -51,3 +54,16 @@ def test_at_detail_0_the_result_is_the_models_own():
     task = tasks.restyle(1, styles=["night"])
     own, restored = (task.job().translate(detail=d)[1] for d in (0.0, 1.0))
     assert fine_detail(own, task.answers) < 0.4 < 0.8 < fine_detail(restored, task.answers)
+
+
+def test_a_thing_that_is_removed_under_a_mask_leaves_no_step_at_the_edge():
+    task = tasks.remove(1)
+    thing = task.sources[0].things[0]
+    paint = near(torch.from_numpy(silhouette(thing, 384, 384))[None], 10)
+    prompts = {
+        "source": conditioning([f"{thing.prompt}, photo"]),
+        "positive": conditioning(["photo"]),
+    }
+    result = task.job().translate(mask=paint.float(), keep="surroundings", **prompts)[1]
+    rim = paint & near((~paint).float(), 4)
+    assert (result - task.answers)[rim].abs().mean() < 0.02 and psnr(result, task.answers) > 30

@@ -95,6 +95,11 @@ def test_a_hinted_crop_equals_the_same_edit_of_that_crop_and_is_read_once(job, p
 def test_paint_that_no_area_prompt_covers_is_refused(job, passes):
     corner = beside([], "red", x=0, y=0, width=64, height=64)
     inputs = {"image": photograph("coffee", 400, 300), "mask": box(200, 260, 300, 360, (300, 400))}
-    with pytest.raises(ValueError, match="positive has only area prompts"):
+    with pytest.raises(ValueError, match="positive has only prompts with an area"):
         job.translate(**inputs, positive=corner, max_megapixels=AREA)
+    masked = call(
+        "ConditioningSetMask", conditioning=job.empty, mask=box(0, 9, 0, 9), set_cond_area="default"
+    )
+    with pytest.raises(ValueError, match="negative has only prompts with an area or a mask"):
+        job.translate(**inputs, negative=masked, max_megapixels=AREA)
     assert not passes

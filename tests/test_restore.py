@@ -12,6 +12,7 @@ from torchvision.transforms.functional import gaussian_blur, rotate
 
 from frequency_guided_diffusion.frequency.enlarge import Enlarger
 from frequency_guided_diffusion.frequency.frame import resized
+from frequency_guided_diffusion.frequency.masks import feathered
 from frequency_guided_diffusion.frequency.register import IN_PLACE, register
 from tests.helpers import box, changed, distance, near, photograph, randn
 from tools.host.inprocess import call
@@ -187,6 +188,27 @@ def test_pictures_that_cannot_be_lined_up_are_only_scaled_and_the_node_says_so(
     assert "could not be lined up" in remarks[0]
 
 
+@pytest.mark.parametrize("side", [512, 256])
+def test_an_edit_that_changed_nothing_returns_the_source(cat, side):
+    result, marked = restore(cat, resized(cat, (side, side)))
+    assert torch.equal(result, cat) and not marked.any()
+
+
+@pytest.mark.parametrize("edit_has_alpha", [False, True])
+def test_a_cut_outs_soft_rim_takes_a_change_of_tone_as_the_rest_does(cat, edit_has_alpha):
+    clear = 1 - feathered(box(100, 400, 100, 400, SIZE), 24)
+    source = cat * (clear[..., None] < 1)
+    edit = torch.cat([0.4 * source, 1 - clear[..., None]], 3)[..., : 3 + edit_has_alpha]
+    result = restore(source, F.avg_pool2d(edit.movedim(-1, 1), 4).movedim(1, -1), alpha=clear)[0]
+    assert (result[..., :3] - 0.4 * cat)[(clear > 0.3) & (clear < 0.9)].abs().mean() < 0.04
+
+
+def test_an_edit_that_cut_the_subject_out_gives_its_alpha(cat):
+    alpha = box(32, 96, 32, 96)[..., None]
+    result = restore(cat, torch.cat([resized(cat, (128, 128)), alpha], 3))[0]
+    assert ((result[..., 3] > 0.5) == (box(128, 384, 128, 384, SIZE) > 0)).float().mean() > 0.999
+
+
 def test_an_edit_that_did_not_move_is_not_moved(cat):
     assert register(cat[0], resized(cat, (128, 128))[0]) == IN_PLACE
 
@@ -230,6 +252,7 @@ def test_odd_and_flat_pictures(size, flat):
         ({"source": torch.rand(2, 32, 32, 3)}, "source holds 2 pictures but edited holds 1"),
         ({"edited": torch.rand(1, 8, 32, 3)}, "edited is 32x8"),
         ({"mask": torch.zeros(1, 64, 64)}, "mask is blank"),
+        ({"mask": box(3, 4, 3, 4, (32, 32))}, "holds only specks"),
         ({"scope": "some"}, "scope is 'some'"),
     ],
 )

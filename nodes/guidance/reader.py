@@ -116,7 +116,7 @@ class Reader:
         if (level := injection.feature_level) is None:
             level, (_, features) = path.sigmas[-1], self._last(path, injection)
         else:
-            clean = replace(path, sigmas=(level,), noises=0 * path.noises[:1].abs(), denoised=None)
+            clean = replace(path, sigmas=(level,), noises=torch.zeros_like(path.noises[:1]))
             unguided = replace(self, prompt=Prompt.alone(self.prompt.positive))
             _, features = unguided._capture(clean, clean.sigmas, injection.captured)
         _check_captured(features)
@@ -160,8 +160,8 @@ class Reader:
 
             return self._evaluate(capture.patch(model), source, levels, job), tuple(features)
 
-        key = source, path.sigmas, path.noises, path.replayable and levels != path.sigmas
-        return self._remembered((key, levels, blocks), read)
+        noises = [path.noise_at(level) for level in levels]
+        return self._remembered((source, noises, levels, blocks), read)
 
     def _predicted(self, path: Trajectory, denoised: Tensor) -> Trajectory:
         return replace(path, denoised=denoised, references=len(references_of(self.prompt.positive)))

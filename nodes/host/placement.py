@@ -9,7 +9,7 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from ...frequency.frame import Box, Size
+from ...frequency.frame import Box, Size, middle
 from .model import Model
 from .patches import is_guided
 from .prompts import Conditioning, Prompt
@@ -92,8 +92,13 @@ def framed(prompt: Prompt, view: View, factor: int) -> Prompt:
     return Prompt(entries(prompt.positive), entries(prompt.negative), prompt.cfg)
 
 
+def reaches(conditioning: Conditioning, view: View, factor: int) -> bool:
+    """Whether any of its prompts applies to some of the view."""
+    return any(_moved(extras, view, factor) is not None for _, extras in conditioning)
+
+
 def _moved(given: dict[str, Any], view: View, factor: int) -> dict[str, Any] | None:
-    """A prompt's settings on that view, or None if its area lies outside."""
+    """A prompt's settings on that view, or None if its area or its mask lies outside."""
     extras = dict(given)
     for key in ("pooled_output", "attention_mask", "concat_latent_image", "concat_mask"):
         if torch.is_tensor(extras.get(key)):
@@ -102,6 +107,8 @@ def _moved(given: dict[str, Any], view: View, factor: int) -> dict[str, Any] | N
         extras["reference_latents"] = [view.rows(r) for r in extras["reference_latents"]]
     if "mask" in extras:
         extras["mask"] = view.cropped(extras["mask"].reshape(-1, *extras["mask"].shape[-2:]))
+        if not extras["mask"].any():
+            return None
     if "gligen" in extras:
         kind, network, boxes = extras["gligen"]
         moved = ((box[0], view.cells(_in_pixels(box[1:], view), factor)) for box in boxes)
@@ -124,10 +131,7 @@ def _in_pixels(area: Sequence[Any], view: View) -> list[float]:
 
 def _hint(maps: Tensor, view: View, algorithm: str) -> Tensor:
     """The host would fit the middle of a hint to the picture, keeping its shape."""
-    zoom = min(have / want for have, want in zip(maps.shape[-2:], view.picture, strict=True))
-    for axis in (-2, -1):
-        side = max(round(zoom * view.picture[axis]), 1)
-        maps = maps.narrow(axis, (maps.shape[axis] - side) // 2, side)
+    maps = middle(maps.shape[-2:], view.picture).of(maps.movedim(1, -1)).movedim(-1, 1)
     return comfy.utils.common_upscale(view.cropped(maps), *view.size[::-1], algorithm, "disabled")
 
 

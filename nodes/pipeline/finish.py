@@ -7,13 +7,14 @@ from torch import Tensor
 
 from ...frequency import masks
 from ...frequency.filters import ramp
-from ...frequency.finish import Canvas, compare
+from ...frequency.finish import Canvas, compare, seamless, shares
 from ...frequency.frame import resized
 from ...frequency.grade import fit_grade
 from ...frequency.replay import nearby_size
 from ..host.model import compute_device, to_model_space
 from ..host.vae import decode
 from .frame import Region
+from .plan import Plan
 from .request import Request
 
 UNCHANGED = 0.05  # a latent pixel that moved less, in the model's space, fades to the source
@@ -33,32 +34,32 @@ class Sampled:
     grades: dict[int, Tensor]
 
 
-def finish(r: Request, sampled: Sampled, mask: Tensor | None, canvas: Canvas) -> None:
+def finish(r: Request, plan: Plan, sampled: Sampled, mask: Tensor | None, canvas: Canvas) -> None:
     region, device = sampled.region, compute_device()
     change = to_model_space(r.model, sampled.after) - to_model_space(r.model, sampled.before)
     moved = ramp(nearby_size(change.flatten(1, -3)), UNCHANGED / 2, UNCHANGED)[:, 0]
     if not (moved.any() or sampled.grades):
         return
-    edits = resized(decode(r.vae, sampled.after), region.view.size)
+    edits = (
+        resized(decode(r.vae, sampled.after), region.view.size) if moved.any() else sampled.pictures
+    )
     for row, item in enumerate(region.view.items):
         source, edit = sampled.pictures[row].to(device), edits[row].to(device)
+        painted = None if mask is None else region.painted(mask[item % len(mask)][None])
+        if plan.blends_in and painted is not None:
+            edit = seamless(source, edit, masks.resized(painted, region.view.size)[0].to(device))
         layers = compare(source, edit, r.detail, moved=moved[row].to(device))
         if row in sampled.grades:
-            colours = edits[row][_counted(sampled.region, item, mask, canvas)].T
+            colours = edits[row][_counted(region, canvas.source[item][None], painted)].T
             grade = fit_grade(colours, sampled.grades[row], r.look_strength)
             layers = replace(layers, grade=grade.to(device))
-        paint = torch.tensor(r.amount)
-        if mask is not None:
-            painted = region.painted(mask[item % len(mask)][None])
-            paint = masks.feathered(painted, r.feather)[0].mul_(r.amount)
-        canvas.lay(layers, item, region.view.box, paint)
+        canvas.lay(layers, item, region.view.box, shares(painted, r.feather, r.amount))
 
 
-def _counted(region: Region, item: int, mask: Tensor | None, canvas: Canvas) -> Tensor:
+def _counted(region: Region, picture: Tensor, painted: Tensor | None) -> Tensor:
     """The working pixels whose colours a grade starts from: those that are painted and visible."""
-    weights, crop = torch.ones(1, *region.view.size), region.view.box.of(canvas.source)[item]
-    if mask is not None:
-        weights = masks.resized(region.painted(mask[item % len(mask)][None]), region.view.size)
-    if crop.shape[2] > 3:
-        weights = weights * masks.resized(crop[None, ..., 3], region.view.size)
+    size = region.view.size
+    weights = torch.ones(1, *size) if painted is None else masks.resized(painted, size)
+    if picture.shape[3] > 3:
+        weights = weights * masks.resized(region.view.box.of(picture)[..., 3], size)
     return (weights >= weights.max() / 2)[0]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -38,12 +39,15 @@ class Region:
         self.paint.within(self.view.box).of(own).copy_(masks.cleaned(self.paint.of(mask)))
         return own
 
-    def cells(self, mask: Tensor | None, factor: int) -> Tensor | None:
-        """1 for the latent pixels that any paint touches, in any of the region's pictures."""
+    def cells(self, mask: Tensor | None, feather: int, factor: int) -> Tensor | None:
+        """1 for the latent pixels that paint or its feather touches, in any of the pictures."""
         if mask is None:
             return None
-        joint = self.painted(_joint(mask, self.view.items))
-        return masks.resized(joint, [side // factor for side in self.view.size]).sign()
+        view = self.view
+        own = [mask] if len(mask) == 1 else (mask[item][None] for item in view.items)
+        painted = masks.resized(self.painted(reduce(torch.maximum, own)), view.size).sign()
+        reach = masks.feathered(painted, round(feather * view.size[0] / view.box.height))
+        return masks.resized(reach.sign(), [side // factor for side in view.size]).sign()
 
 
 @dataclass(frozen=True)
@@ -77,19 +81,18 @@ class Framing:
         if not items or mask is None:
             return [self.whole(items)] if items else []
         if len(mask) == 1:
-            return self._painted(items, mask)
-        own = {item: found for item in items if (found := self._painted([item], mask))}
-        if not self.steady:
-            return [region for regions in own.values() for region in regions]
-        return [region for run in self._runs(own, mask) for region in run]
+            groups = [self._crops(items, mask[0])]
+        else:
+            own = {item: found for item in items if (found := self._crops([item], mask[item]))}
+            groups = list(self._runs(own, mask) if self.steady else own.values())
+        if self.crops:
+            return [region for group in groups for region in group]
+        everything = Box(0, 0, *self.picture)
+        return [self.whole(group[0].view.items, everything) for group in groups if group]
 
-    def _painted(self, items: Sequence[int], mask: Tensor) -> list[Region]:
-        area = math.prod(self.size)
-        found = islands(_joint(mask, items)[0], area)
-        if found and not self.crops:
-            return [self.whole(items, Box(0, 0, *self.picture))]
-        regions = []
-        for paint in found:
+    def _crops(self, items: Sequence[int], mask: Tensor) -> list[Region]:
+        area, regions = math.prod(self.size), []
+        for paint in islands(mask, area):
             box = around(paint, self.picture, area, self.margin)
             size = self.size if box.size == self.picture else fitted(box.size, area, self.multiple)
             regions.append(Region(View(tuple(items), box, size, self.batch, self.picture), paint))
@@ -98,22 +101,17 @@ class Framing:
     def _runs(self, own: dict[int, list[Region]], mask: Tensor) -> Iterator[list[Region]]:
         """Frames in a row share their regions, since a crop that moves would make them flicker."""
         shared: list[Region] = []
+        joint, least = mask[0], 0
         for item, regions in own.items():
             if shared:
-                items = (*shared[0].view.items, item)
-                joint = self._painted(items, mask)
-                if _area(joint) <= STEADY * min(_area(own[i]) for i in items):
-                    shared = joint
+                joint, least = torch.maximum(joint, mask[item]), min(least, _area(regions))
+                grown = self._crops((*shared[0].view.items, item), joint)
+                if _area(grown) <= STEADY * least:
+                    shared = grown
                     continue
                 yield shared
-            shared = regions
+            shared, joint, least = regions, mask[item], _area(regions)
         yield shared
-
-
-def _joint(mask: Tensor, items: Sequence[int]) -> Tensor:
-    if len(mask) == 1:
-        return mask
-    return mask[items[0]][None] if len(items) == 1 else mask[list(items)].amax(0, keepdim=True)
 
 
 def _area(regions: Sequence[Region]) -> int:

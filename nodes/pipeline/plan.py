@@ -40,6 +40,7 @@ class Plan:
         own_look: The extent within which the picture keeps the source's look.
         look: The extent within which it takes another picture's.
         look_texture: How closely the fine band follows that look.
+        blends_in: Whether what is drawn under a mask takes the tone of its surroundings.
     """
 
     levels: Levels
@@ -50,6 +51,7 @@ class Plan:
     own_look: Extent | None = None
     look: Extent | None = None
     look_texture: float = 1.0
+    blends_in: bool = False
 
     @property
     def steps(self) -> int:
@@ -129,7 +131,8 @@ class Planner:
         stepping = Stepping(redraws, drift_filter=self._fade, ghost_filter=redraws)
         top = min(self.schedule.ratio(self.scale[0]), LAST_RATIO)
         start = top * (self.profile.free_start / top) ** self._fade
-        return self._starting_later(self._replayed(start, 2 / 3), stepping)
+        plan = self._starting_later(self._replayed(start, 2 / 3), stepping)
+        return replace(plan, blends_in=redraws)
 
     def _with_look(self, plan: Plan, strength: float) -> Plan:
         """Its steps reinforce each other, so each takes less than the strength."""

@@ -29,13 +29,14 @@ def reading_prompt(r: Request, plan: Plan) -> Prompt:
     if plan.replay is None:  # a DDIM inversion under guidance would not come back to the source
         return Prompt.alone(at_guidance_1(r.model, described))
     described = at_guidance_of(described, r.positive)
-    # With no words there is nothing to cancel, and CFG would cancel the negative prompt instead.
+    # With no words to cancel, CFG would only cancel the negative prompt. But an edit model's
+    # references still need cancelling, and so does all of a target that has no words either.
     wordless = r.source is None or r.source_is_empty
-    wordless &= not references_of(r.positive) and digest(described) != digest(r.positive)
+    cancels = not wordless or references_of(r.positive) or digest(described) == digest(r.positive)
     # A ControlNet that the source's prompt lacks should act, and not cancel.
     controlled = any(extras.get("control") for _, extras in described)
     negative = r.negative if controlled else without_control(r.negative)
-    if wordless or digest(described) == digest(negative):
+    if not cancels or digest(described) == digest(negative):
         return Prompt.alone(described)
     return Prompt(described, negative, r.cfg).effective
 

@@ -1,45 +1,66 @@
 """Which of an edit model's reference latents shows the source."""
 
 import math
+from dataclasses import dataclass
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...frequency.frame import Size, resized
+from ...frequency.filters import blurred, power
+from ...frequency.frame import Size, middle, resized
 from ..guidance.reader import encoded
 from ..host.model import Model, to_model_space
 from ..host.prompts import Conditioning, references_of
 from ..host.vae import VAE, shrink_factor
 
 MOST_STRETCH = 0.12  # between their shapes, as a logarithm; Kontext crops to a few fixed ones
-GLANCE = 8  # the latents are compared at this many pixels a side, which forgives such a crop
-ALIKE = 0.2  # their squared distance, as a share of the picture's variance
+GLANCE = 8  # the latents are compared at this many pixels a side
+ALIKE = 0.2  # their squared distance in most places, as a share of the picture's variance
+MARK, STANDS_OUT = 0.5, 4.0  # a mark differs this much, and this many times more than is typical
+
+
+@dataclass(frozen=True, eq=False)
+class SourceReference:
+    """A reference latent that shows the source, at a picture's `size`.
+
+    It is `marked` if something was drawn on it or pasted in, which the model must then see.
+    """
+
+    latent: Tensor
+    size: Size
+    marked: bool
+
+    def is_same(self, other: Tensor) -> bool:
+        """Each prompt may hold its own encoding of it."""
+        own = self.latent.float().cpu()
+        return own.shape == other.shape and torch.allclose(own, other.float().cpu(), atol=0.05)
 
 
 def source_reference(
     model: Model, vae: VAE, image: Tensor, positive: Conditioning
-) -> Tensor | None:
+) -> SourceReference | None:
     """The reference nearest to the source, if any is near. Like them, `image` has no alpha."""
-    found = []
-    for reference in references_of(positive):
-        size = size_of(reference, vae)
+    found, factor = [], shrink_factor(vae)
+    for latent in references_of(positive):
+        size = factor * latent.shape[-2], factor * latent.shape[-1]
         stretch = abs(math.log(size[0] / size[1] * image.shape[2] / image.shape[1]))
-        if len(reference) == len(image) and stretch < MOST_STRETCH:
-            own = encoded(model, vae, resized(image, size))
-            found.append((distance(model, own, reference), reference))
-    nearest = min(found, key=lambda pair: pair[0], default=None)
-    return nearest[1] if nearest and nearest[0] < ALIKE else None
+        if len(latent) != len(image) or stretch > MOST_STRETCH:
+            continue
+        own = encoded(model, vae, resized(middle(image.shape[1:3], size).of(image), size))
+        if own.shape == latent.shape:
+            distance, marked = _compared(
+                *(to_model_space(model, z.float().cpu()) for z in (own, latent))
+            )
+            found.append((distance, SourceReference(latent, size, marked)))
+    distance, nearest = min(found, key=lambda pair: pair[0], default=(math.inf, None))
+    return nearest if distance < ALIKE else None
 
 
-def size_of(reference: Tensor, vae: VAE) -> Size:
-    return reference.shape[-2] * shrink_factor(vae), reference.shape[-1] * shrink_factor(vae)
-
-
-def distance(model: Model, latent: Tensor, other: Tensor) -> float:
-    if latent.shape != other.shape:
-        return math.inf
-    own, theirs = (
-        F.adaptive_avg_pool2d(to_model_space(model, z.float().cpu()).flatten(1, -3), GLANCE)
-        for z in (latent, other)
-    )
-    return float((own - theirs).square().mean() / (own.var((2, 3)).mean() + 0.01))
+def _compared(own: Tensor, other: Tensor) -> tuple[float, bool]:
+    own, change = own.flatten(1, -3), (other - own).flatten(1, -3)
+    picture, difference = (F.adaptive_avg_pool2d(z, GLANCE) for z in (own, change))
+    size = blurred(power(change), 1.0).sqrt()
+    marked = size.max() > max(MARK, STANDS_OUT * float(size.median()))
+    distance = power(difference).quantile(0.75) / (picture.var((2, 3)).mean() + 0.01)
+    return float(distance), bool(marked)

@@ -50,7 +50,8 @@ class Request:
         if self.source is None and is_zeroed(self.negative):
             raise ValueError(
                 "source is not connected, and negative cannot stand in for it, because it is "
-                "zeroed out. Connect a text prompt to source; it may be empty."
+                "zeroed out. Connect a text prompt to source. It may be empty; for an edit model, "
+                "write 'keep the picture unchanged'."
             )
         if self.mask is not None and self.mask is self.alpha:
             raise ValueError(

@@ -25,19 +25,19 @@ from ..host.model import (
     to_model_space,
 )
 from ..host.patches import patches_of
-from ..host.placement import View, can_crop, framed
+from ..host.placement import View, can_crop, framed, reaches
 from ..host.prompts import Prompt, references_of, with_each_reference
 from ..host.vae import encode, shrink_factor, side_multiple
 from ..inputs.masks import blank_mask
 from ..inputs.pictures import flat_picture, in_colour, is_flat
 from ..inputs.sigmas import noise_levels
-from . import references
 from .finish import Sampled, finish
 from .frame import Framing, Region
 from .guide import guide
 from .plan import STRUCTURE, SURROUNDINGS, Plan, Planner
 from .profiles import profile_of
 from .read import read, reading_prompt, repeats_source
+from .references import source_reference
 from .request import KEEP_THE_LOOK, Request
 from .sample import sample
 
@@ -58,7 +58,7 @@ class Translation:
         self.request = r = request
         self.factor, self.target = shrink_factor(r.vae), Prompt(r.positive, r.negative, r.cfg)
         colours = in_colour(r.image)[..., :3]
-        self.reference = references.source_reference(r.model, r.vae, colours, r.positive)
+        self.reference = source_reference(r.model, r.vae, colours, r.positive)
         size = self._working_size()
         self.plan = self._plan(size)
         self.reading = reading_prompt(r, self.plan)
@@ -75,7 +75,7 @@ class Translation:
         canvas, mask = Canvas(r.pictures()), r.masks()
         for region in self.regions:
             sampled = self._sampled(region, canvas.source, mask, progress)
-            finish(r, sampled, mask, canvas)
+            finish(r, self.plan, sampled, mask, canvas)
         return self._latent(sampled, canvas.result, mask), canvas.result, canvas.changed
 
     def _sampled(
@@ -83,7 +83,7 @@ class Translation:
     ) -> Sampled:
         """The result is remembered too, so a job that stopped goes on from where it was."""
         r, view, end = self.request, region.view, progress.done + self.plan.steps
-        pictures, cells = region.cut(image), region.cells(mask, self.factor)
+        pictures, cells = region.cut(image), region.cells(mask, r.feather, self.factor)
         latent = encoded(r.model, r.vae, pictures)
         items = [0 if r.same_noise else item for item in view.items]
         graphic, look, grades = self._looks(view, pictures)
@@ -114,18 +114,16 @@ class Translation:
             return graphic, None, {}
         area = math.prod(self.framing.size)
         look, colours = look_of(r.model, r.vae, view.rows(r.look), None, area, graphic)
-        grades = {i: colours[i % len(colours)] for i, both in enumerate(look.graphic) if not both}
+        graded = (row for row, both_graphics in enumerate(look.graphic) if not both_graphics)
+        grades = {row: colours[row % len(colours)] for row in graded}
         if self.plan.replay:
             look = replace(look, present=look.present & look.graphic)
         return graphic, look if look.present.any() else None, grades
 
     def _on(self, region: Region, prompt: Prompt, latent: Tensor) -> Prompt:
         """The prompt as it lies on a region, whose latent stands for the source's reference."""
-        r, own = self.request, self.reference
-        if own is not None:
-            prompt = with_each_reference(
-                prompt, lambda z: latent if references.distance(r.model, own, z) < 1e-3 else z
-            )
+        if (own := self.reference) and not own.marked:
+            prompt = with_each_reference(prompt, lambda z: latent if own.is_same(z) else z)
         return framed(prompt, region.view, self.factor)
 
     def _latent(
@@ -147,7 +145,7 @@ class Translation:
         shape: Size = r.image.shape[1], r.image.shape[2]
         own, most = profile_of(r.model).side ** 2, math.prod(shape)
         if self.reference is not None:
-            shape = references.size_of(self.reference, r.vae)
+            shape = self.reference.size
             own = most = math.prod(shape)
         elif references_of(r.positive):
             own = min(own, REFERENCE_AREA)
@@ -176,8 +174,9 @@ class Translation:
     def _framing(self, size: Size) -> Framing:
         r = self.request
         crops = can_crop(r.model, r.positive, r.negative, self.reading.positive)
+        crops &= not (self.reference and self.reference.marked)
         if r.mask is not None and not crops:
-            say("Working on the whole picture, not a crop: a hint or guide lines up with it.")
+            say("Working on the whole picture, not a crop: a hint, guide or mark lines up with it.")
         batch, height, width, _ = r.image.shape
         multiple = side_multiple(r.vae)
         return Framing(batch, (height, width), size, multiple, r.feather, crops, r.same_noise)
@@ -196,12 +195,12 @@ class Translation:
         check_size(shape, 2 * len(plan.read_at), SMALLER)
         if plan.injection:
             check_features(r.model, plan.injection, shape, len(plan.read_at), self.reading, SMALLER)
-        for name, prompt in (("positive", self.target), ("source", self.reading)):
-            areas = [[t, {"area": e["area"]} if "area" in e else {}] for t, e in prompt.positive]
-            if not framed(replace(prompt, positive=areas, negative=[]), region.view, 8).positive:
+        prompts = {"positive": r.positive, "source": self.reading.positive}
+        for name, prompt in (prompts | ({} if r.cfg == 1 else {"negative": r.negative})).items():
+            if not reaches(prompt, region.view, self.factor):
                 raise ValueError(
-                    f"{name} has only area prompts, and none of them covers the part to redraw. "
-                    "Combine them with a prompt that has no area."
+                    f"{name} has only prompts with an area or a mask, and none of them covers the "
+                    "part to redraw. Combine them with a prompt for the whole picture."
                 )
 
     def _shape(self, batch: int, size: Size) -> tuple[int, ...]:
