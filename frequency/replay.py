@@ -14,8 +14,8 @@ from .filters import ramp
 from .trajectory import Trajectory
 
 LIKENESS = 0.3  # a cosine with the recorded noise that fresh noise does not reach
-DRIFT_CHANGE, DRIFT_SHARE = 0.3, 0.35  # a change is faint below this size and share of the largest
-LOCAL, WHOLE = 0.3, 0.45  # a change's mean size over its largest
+DRIFT_CHANGE, DRIFT_SHARE = 0.5, 0.4  # a change is faint below this size and share of the largest
+LOCAL, WHOLE = 0.25, 0.38  # a change's mean size over its largest
 GHOST_CHANGE = 0.5  # the size of a change beyond which something new is being drawn
 
 

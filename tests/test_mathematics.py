@@ -138,7 +138,7 @@ def test_the_ghost_goes_where_the_picture_moved():
 
 @pytest.mark.parametrize(
     ("strong", "faint", "side", "left"),
-    [(2.0, 0.1, 4, 0.0), (0.1, 0.01, 4, 0.0), (4.0, 0.7, 2, 1.0), (0.5, 0.15, 12, 1.0)],
+    [(2.0, 0.1, 4, 0.0), (0.1, 0.01, 4, 0.0), (4.0, 1.2, 2, 1.0), (0.5, 0.15, 12, 1.0)],
     ids=["drift", "beside a subtle edit", "a second edit", "a change of the whole picture"],
 )
 def test_only_a_faint_change_beside_a_local_one_is_drift(strong, faint, side, left):

@@ -155,7 +155,7 @@ def test_given_sigmas_are_the_only_levels_for_reading_and_sampling(flux):
 
 
 @pytest.mark.parametrize(
-    ("keep", "ratio"), [("structure", 7.0), ("style", 20.0), ("surroundings", 32.0)]
+    ("keep", "ratio"), [("structure", 9.0), ("style", 20.0), ("surroundings", 32.0)]
 )
 def test_a_flow_starts_higher_for_a_new_subject(flux, keep, ratio):
     seen, model = [], flux.model.clone()

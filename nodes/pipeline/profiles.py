@@ -45,7 +45,7 @@ class Profile:
     band_scale: float = 1.0
     injected_depth: tuple[float, float] = (13 / 56, 19 / 56)  # ReFlex's blocks of Flux's 0 to 56
     injection_end: float = 0.6
-    feature_ratio: float = 0.5
+    feature_ratio: float = 0.4
     band_end: tuple[float, float] = (1.3, 0.35)
     look_end: float = 0.15
 
@@ -75,7 +75,7 @@ UNET = Profile(
 )
 TRANSFORMER = Profile(
     side=1024,
-    start=7.0,
+    start=9.0,
     new_subject_start=20.0,
     free_start=32.0,
     style_band_end=4.0,
@@ -91,7 +91,7 @@ PROFILES = {
     "HiDreamO1": replace(TRANSFORMER, side=2048),
     # The small transformers in tools/. Their 8x8 tokens leave no room for the papers' radii.
     "SD15 transformer": replace(
-        TRANSFORMER, side=128, injection_radius=1.0, band_scale=0.25, injected_depth=(0, 3 / 8)
+        TRANSFORMER, side=128, injection_radius=1.0, band_scale=0.25, injected_depth=(0, 0.5)
     ),
 }
 

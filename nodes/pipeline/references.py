@@ -16,7 +16,7 @@ from ..host.vae import VAE, shrink_factor
 
 MOST_STRETCH = 0.12  # between their shapes, as a logarithm; Kontext crops to a few fixed ones
 GLANCE = 8  # the latents are compared at this many pixels a side
-ALIKE = 0.2  # their squared distance in most places, as a share of the picture's variance
+ALIKE = 0.2  # a distance from 0, for equal latents, to about 1 for unrelated ones
 MARK, STANDS_OUT = 0.5, 4.0  # a mark differs this much, and this many times more than is typical
 
 
@@ -58,9 +58,14 @@ def source_reference(
 
 
 def _compared(own: Tensor, other: Tensor) -> tuple[float, bool]:
-    own, change = own.flatten(1, -3), (other - own).flatten(1, -3)
-    picture, difference = (F.adaptive_avg_pool2d(z, GLANCE) for z in (own, change))
-    size = blurred(power(change), 1.0).sqrt()
-    marked = size.max() > max(MARK, STANDS_OUT * float(size.median()))
-    distance = power(difference).quantile(0.75) / (picture.var((2, 3)).mean() + 0.01)
-    return float(distance), bool(marked)
+    """Their distance, and whether one is marked.
+
+    A small shift spoils the match of the texture, and a mark that of the broad colours. So the
+    better of the two counts.
+    """
+    own, other = own.flatten(1, -3), other.flatten(1, -3)
+    picture, change = (F.adaptive_avg_pool2d(z, GLANCE) for z in (own, other - own))
+    broad = change.square().mean() / (picture.var((2, 3)).mean() + 0.01)
+    fine = 1 - F.cosine_similarity(own - blurred(own, 1.0), other - blurred(other, 1.0)).median()
+    size = blurred(power(other - own), 1.0).sqrt()
+    return float(min(broad, fine)), bool(size.max() > max(MARK, STANDS_OUT * float(size.median())))
