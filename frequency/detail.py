@@ -45,49 +45,79 @@ class Bands:
         return cls(low, low - blurred(half, BROAD), picture - stretched(low, picture))
 
 
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """How well the maps explain an edit. All are powers, at the low band's size.
+
+    Attributes:
+        middle: Of the edit's middle band.
+        unexplained: The share of that which the maps do not explain.
+        found: Of the edit's fine band.
+        expected: Of the fine band that the maps predict.
+        foreign: Of what is found and is no multiple of what is expected.
+    """
+
+    middle: Tensor
+    unexplained: Tensor
+    found: Tensor
+    expected: Tensor
+    foreign: Tensor
+
+    @property
+    def evidence(self) -> Tensor:
+        """0 where both pictures are too flat to tell anything."""
+        return ramp(self.middle + self.found + self.expected, NOISE, 12 * NOISE)
+
+    @property
+    def foreign_share(self) -> Tensor:
+        return self.foreign / (self.expected + 4 * NOISE)
+
+
 def fit_detail(
     source: Bands, edit: Bands, cast: Cast, seen: Tensor, local: bool
 ) -> tuple[Tensor, Tensor]:
     """The local colour maps as (1, 9, h, w), row by row, and the trust in them from 0 to 1.
 
     `cast` is the whole picture's map. Where the edit is not `seen`, both come from nearby. All
-    three are at the low band's size. Unless the edit is `local`, it may have redrawn the whole
-    picture, as a cartoon does; no place is then trusted.
+    three are at the low band's size.
     """
+    maps, fit = _fitted(source, edit, cast, seen)
+    shifted = ramp(power(edit.low - cast(source.low)).sqrt(), *SHIFTED)
+    trust = ramp(fit.unexplained, *UNEXPLAINED) * ramp(fit.foreign_share, *FOREIGN)
+    trust *= ramp((fit.found + NOISE) / (fit.expected + NOISE), *SMOOTHED)
+    if local:
+        near_shift = ramp(blurred(shifted, BROAD), 0, 0.05)
+        trust *= torch.maximum(ramp(fit.foreign.sqrt(), *LINE), near_shift)
+    # A flat place takes its trust from further away: if it shifted, from others that did.
+    evidence = fit.evidence
+    kept, moved = (filled(trust, evidence * w + 1e-4 * (1 - evidence)) for w in (1, shifted))
+    trust = kept.lerp(moved, shifted)
+    return maps, trust if local else trust * _same_medium(fit)
+
+
+def _fitted(source: Bands, edit: Bands, cast: Cast, seen: Tensor) -> tuple[Tensor, _Fit]:
+    """Ridge regression of the edit's middle band on the source's, in each window."""
     own, cross = (_moments(band * seen, source.middle) for band in (source.middle, edit.middle))
     prior = _colour_maps(halved(source.low), halved(edit.low), cast)
     maps = (cross + NOISE * prior) @ _inverse(own + NOISE * torch.eye(3, device=seen.device))
     middle = _window(power(edit.middle) * seen)
-    unexplained = middle - 2 * _trace(maps, cross) + _trace(maps @ own, maps)
-    explained = ramp(unexplained / (middle + NOISE), *UNEXPLAINED)
-
+    unexplained = (middle - 2 * _trace(maps, cross) + _trace(maps @ own, maps)) / (middle + NOISE)
     maps = stretched(maps.flatten(3).movedim(3, 1), seen)
-    predicted, fine = (
-        _weighted(mapped(stretched(maps, source.fine), source.fine)),
-        _weighted(edit.fine),
-    )
+    predicted = _weighted(mapped(stretched(maps, source.fine), source.fine))
+    fine = _weighted(edit.fine)
     products = [power(predicted), power(fine), (predicted * fine).mean(1, keepdim=True)]
     expected, found, shared = blurred(halved(torch.cat(products, 1)) * seen, SPOT).split(1, 1)
-    foreign = found - shared.clamp(min=0) ** 2 / (expected + 1e-12)
-    outweighs = foreign / (expected + 4 * NOISE)
-    trust = stretched(explained, seen) * ramp(outweighs, *FOREIGN)
-    trust *= ramp((found + NOISE) / (expected + NOISE), *SMOOTHED)
-    shifted = ramp(power(edit.low - cast(source.low)).sqrt(), *SHIFTED)
-    if local:
-        trust *= (
-            ramp(foreign.clamp(min=0).sqrt(), *LINE)
-            .clamp(min=20 * blurred(shifted, BROAD))
-            .clamp(max=1)
-        )
-    evidence = ramp(stretched(middle, seen) + found + expected, NOISE, 12 * NOISE)
-    kept, moved = (filled(trust, evidence * w + 1e-4 * (1 - evidence)) for w in (1, shifted))
-    trust = kept.lerp(moved, shifted)  # a flat place takes its trust from others like it
-    if local:
-        return maps, trust
-    shares = evidence / evidence.sum().clamp(min=1)
-    missed = (shares * stretched(unexplained / (middle + NOISE), seen)).sum()
-    redrawn = missed * (shares * foreign.clamp(min=0)).sum().sqrt()
-    return maps, trust * ramp(redrawn, *REDRAWN) * ramp(outweighs.median(), *PATTERNED)
+    foreign = (found - shared.clamp(min=0) ** 2 / (expected + 1e-12)).clamp(min=0)
+    return maps, _Fit(
+        stretched(middle, seen), stretched(unexplained, seen), found, expected, foreign
+    )
+
+
+def _same_medium(fit: _Fit) -> Tensor:
+    """0 if the picture was redrawn all over, as a cartoon is, though parts may fit the source."""
+    shares = fit.evidence / fit.evidence.sum().clamp(min=1)
+    redrawn = (shares * fit.unexplained).sum() * (shares * fit.foreign).sum().sqrt()
+    return ramp(redrawn, *REDRAWN) * ramp(fit.foreign_share.median(), *PATTERNED)
 
 
 def mapped(maps: Tensor, picture: Tensor) -> Tensor:

@@ -67,7 +67,7 @@ def compare(
         edit, theirs = undo(edit), Bands.of(torch.where(covered > 0, undo(after), before))
     if part is not None:
         weight = weight * part
-    cast = fit_cast(own.low, theirs.low, seen * (1 - 0.99 * weight))
+    cast = fit_cast(own.low, theirs.low, seen * (1 - 0.99 * weight))  # of what stayed, if any did
     maps, trust = fit_detail(own, theirs, cast, seen, local=part is not None)
     if part is not None:
         trust = without_ghosts(trust, part, power(theirs.low - own.low).sqrt())

@@ -26,10 +26,11 @@ from .inputs.widgets import (
     threshold_input,
     trajectory_input,
 )
-from .pipeline.profiles import profile_of
+from .pipeline.profiles import TRANSFORMER, UNET
 
 AUTO = "auto"
 TOKEN_SPAN = 384  # on a transformer, radius counts cycles in this many picture pixels
+FEATURE_RATIO = 0.7  # of noise to signal, at which a transformer's features are captured
 FEWER = "Use fewer steps or blocks, or fewer or smaller pictures."
 
 
@@ -84,14 +85,15 @@ class ConvInjectionPatch(io.ComfyNode):
         check_injectable(model, trajectory.source.shape)
         check_model(trajectory, model)
         sites, sigmas = model_sites(model), _schedule(model, trajectory)
-        profile = profile_of(model)
-        chosen = _parse_blocks(blocks, sites) or profile.blocks(sites)
+        chosen = _parse_blocks(blocks, sites) or (TRANSFORMER if sites.patch else UNET).blocks(
+            sites
+        )
         extent = replace(extent, spares_last=bool(sites.patch))
         if not any(extent.weights(model, sigmas)):
             raise ValueError(extent.missed(sigmas))
         span = TOKEN_SPAN if sites.patch else PICTURE_SIDE
         band = injected_band(sites, latent_factor(model), radius, span)
-        level = trajectory.schedule.sigma(profile.feature_ratio)
+        level = trajectory.schedule.sigma(FEATURE_RATIO)
         injection = Injection(dict.fromkeys(chosen, extent), band, chosen, level)
         passes = len(sigmas) if sites.patch else len(sigmas) - 1
         prompt = Prompt.alone(at_guidance_1(model, conditioning))

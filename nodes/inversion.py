@@ -27,7 +27,7 @@ from .inputs.widgets import (
     schema,
     seed_input,
 )
-from .pipeline.profiles import profile_of
+from .pipeline.profiles import UNET
 
 SPARE_AREA = 2**20  # latent pixels, over all levels, whose features are kept unasked
 SMALLER = "Use fewer steps, or a smaller latent or batch."
@@ -166,4 +166,4 @@ def _likely_blocks(model: Model, path: Trajectory) -> Sequence[int]:
     if obstacle(model, path.source.shape) or path.noises[:, :, 0].numel() > SPARE_AREA:
         return ()
     sites = model_sites(model)
-    return () if sites.patch else profile_of(model).blocks(sites)
+    return () if sites.patch else UNET.blocks(sites)

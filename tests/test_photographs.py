@@ -19,7 +19,7 @@ def on_latents(task):
 
 
 def test_recolouring_one_of_two_things_leaves_the_other():
-    task = tasks.recolour(48)
+    task = tasks.recolour(96)
     result = translate(on_latents(task))
     assert task.obeyed(result).mean() >= 0.9 and task.error_elsewhere(result).mean() <= 0.08
 
@@ -41,6 +41,12 @@ def test_restyling_is_nearer_the_answer_than_flowedit_in_every_style():
     assert gain.mean() > 0 and all(
         gain[task.of_style(style)].mean() > -0.05 for style in STYLES[1:]
     )
+
+
+@pytest.mark.xfail(strict=True, reason="the judge accepts only about half of the model's hatching")
+def test_nine_restyles_in_ten_are_obeyed():
+    task = tasks.restyle(72)
+    assert task.obeyed(translate(on_latents(task))).mean() >= 0.9
 
 
 @pytest.mark.parametrize("style", tasks.TONES)
