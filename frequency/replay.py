@@ -16,6 +16,7 @@ from .trajectory import Trajectory
 LIKENESS = 0.3  # a cosine with the recorded noise that fresh noise does not reach
 DRIFT_CHANGE, DRIFT_SHARE = 0.5, 0.4  # a change is faint below this size and share of the largest
 LOCAL, WHOLE = 0.25, 0.38  # a change's mean size over its largest
+SUBTLE, STRONG = 0.6, 0.9  # its largest size; beside a subtle change nothing counts as drift
 GHOST_CHANGE = 0.5  # the size of a change beyond which something new is being drawn
 
 
@@ -62,7 +63,7 @@ class Stepping:
 
 
 def without_drift(change: Tensor) -> Tensor:
-    """A local change, less its parts that are faint beside the strongest.
+    """A strong, local change, less its parts that are faint beside the strongest.
 
     Guidance amplifies every small preference of the model. Step by step, that would alter what the
     prompt never mentioned. A change that is spread over the whole picture stays as it is.
@@ -70,6 +71,7 @@ def without_drift(change: Tensor) -> Tensor:
     size = nearby_size(change)
     largest = size.amax((-2, -1), keepdim=True).clamp(min=1e-9)
     local = ramp(size.mean((-2, -1), keepdim=True) / largest, WHOLE, LOCAL)
+    local *= ramp(largest, SUBTLE, STRONG)
     faint = (local * (DRIFT_SHARE * largest).clamp(max=DRIFT_CHANGE)).clamp(min=1e-6)
     return change - change / (1 + (size / faint) ** 4)
 

@@ -138,10 +138,10 @@ def test_the_ghost_goes_where_the_picture_moved():
 
 @pytest.mark.parametrize(
     ("strong", "faint", "side", "left"),
-    [(2.0, 0.1, 4, 0.0), (0.1, 0.01, 4, 0.0), (4.0, 1.2, 2, 1.0), (0.5, 0.15, 12, 1.0)],
+    [(2.0, 0.1, 4, 0.0), (0.4, 0.04, 4, 1.0), (4.0, 1.2, 2, 1.0), (1.0, 0.3, 12, 1.0)],
     ids=["drift", "beside a subtle edit", "a second edit", "a change of the whole picture"],
 )
-def test_only_a_faint_change_beside_a_local_one_is_drift(strong, faint, side, left):
+def test_only_a_faint_change_beside_a_strong_local_one_is_drift(strong, faint, side, left):
     change = torch.full((1, 4, 24, 24), faint)
     change[..., :side, :side] = strong
     kept = Stepping(drift_filter=1.0).filtered(change, 0 * change) / change

@@ -73,3 +73,11 @@ def test_a_thing_that_is_removed_under_a_mask_leaves_no_step_at_the_edge():
     result = task.job().translate(mask=paint.float(), keep="surroundings", **prompts)[1]
     rim = paint & near((~paint).float(), 4)
     assert (result - task.answers)[rim].abs().mean() < 0.02 and psnr(result, task.answers) > 30
+
+
+@pytest.mark.parametrize("scene", [8, 10], ids=["cartoon", "sepia"])
+def test_a_subtle_change_of_the_whole_picture_is_not_taken_for_a_local_one(scene):
+    """Both are of brown fur, which these styles change little."""
+    task = tasks.restyle(12, 150_000)
+    job = tasks.Task(task.sources[scene:][:1], task.wanted[scene:][:1]).job()
+    assert all(job.translate(seed=seed)[2].mean() > 0.95 for seed in range(3))

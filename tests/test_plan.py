@@ -56,10 +56,15 @@ def test_structure_takes_short_steps_at_both_ends():
 
 @pytest.mark.parametrize("keep", ["structure", "style", "surroundings"])
 def test_a_plan_stays_on_the_users_sigmas(keep):
-    klein = (1.0, 0.967, 0.908, 0.767)
-    plan = replace(FLUX, asked=klein, given=True).plan(keep)
-    assert plan.levels == plan.read_at == klein[1:]
-    assert plan.injection is None or plan.injection.feature_level == klein[-1]
+    plan = replace(FLUX, given=True).plan(keep)
+    assert plan.levels == plan.read_at == FLUX.asked[-len(plan.levels) :] and plan.steps <= 14
+    assert plan.injection is None or plan.injection.feature_level == FLUX.asked[-1]
+
+
+def test_only_a_guided_picture_gets_one_more_level_after_kleins():
+    klein = replace(FLUX, asked=(1.0, 0.967, 0.908, 0.767), given=True)
+    assert klein.plan("surroundings").levels == klein.asked[1:]
+    assert klein.plan("structure").levels == pytest.approx((*klein.asked[1:], 0.412), abs=1e-3)
 
 
 def test_a_transformers_last_step_and_its_quiet_levels_are_free(transformer):

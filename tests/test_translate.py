@@ -140,7 +140,7 @@ def test_style_at_full_strength_takes_a_schedule_that_falls_fast(flux):
     assert 0 < distance(latent, flux.latent) < 0.5
 
 
-def test_given_sigmas_are_the_only_levels_for_reading_and_sampling(flux):
+def test_given_sigmas_are_the_levels_and_a_noisy_end_gets_one_more(flux):
     def visited(sigmas, keep):
         seen, model = [], flux.model.clone()
         model.set_model_sampler_post_cfg_function(
@@ -151,7 +151,7 @@ def test_given_sigmas_are_the_only_levels_for_reading_and_sampling(flux):
 
     assert visited([0.8, 0.6, 0.4, 0.2, 0], "structure") == [0.8, 0.6, 0.4, 0.2]
     assert visited([1, 0.967, 0.908, 0.767, 0], "surroundings") == [0.967, 0.908, 0.767]
-    assert visited([1, 0.967, 0.908, 0.767, 0], "structure") == [0.967, 0.908, 0.767]
+    assert visited([1, 0.967, 0.908, 0.767, 0], "structure") == [0.967, 0.908, 0.767, 0.412]
 
 
 @pytest.mark.parametrize(

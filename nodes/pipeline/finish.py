@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...frequency import masks
+from ...frequency.confine import Scope
 from ...frequency.filters import ramp
 from ...frequency.finish import Canvas, compare, seamless, shares
 from ...frequency.frame import resized
@@ -18,6 +19,7 @@ from .plan import Plan
 from .request import Request
 
 UNCHANGED = 0.05  # a latent pixel that moved less, in the model's space, fades to the source
+EVERYWHERE = 0.15  # if three quarters of them moved this far, no part of the edit is a tint
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,8 @@ class Sampled:
 def finish(r: Request, plan: Plan, sampled: Sampled, mask: Tensor | None, canvas: Canvas) -> None:
     region, device = sampled.region, compute_device()
     change = to_model_space(r.model, sampled.after) - to_model_space(r.model, sampled.before)
-    moved = ramp(nearby_size(change.flatten(1, -3)), UNCHANGED / 2, UNCHANGED)[:, 0]
+    sizes = nearby_size(change.flatten(1, -3))[:, 0]
+    moved = ramp(sizes, UNCHANGED / 2, UNCHANGED)
     if not (moved.any() or sampled.grades):
         return
     edits = (
@@ -48,7 +51,8 @@ def finish(r: Request, plan: Plan, sampled: Sampled, mask: Tensor | None, canvas
         painted = None if mask is None else region.painted(mask[item % len(mask)][None])
         if plan.blends_in and painted is not None:
             edit = seamless(source, edit, masks.resized(painted, region.view.size)[0].to(device))
-        layers = compare(source, edit, r.detail, moved=moved[row].to(device))
+        scope: Scope = "whole" if sizes[row].quantile(0.25) > EVERYWHERE else "auto"
+        layers = compare(source, edit, r.detail, scope, moved=moved[row].to(device))
         if row in sampled.grades:
             colours = edits[row][_counted(region, canvas.source[item][None], painted)].T
             grade = fit_grade(colours, sampled.grades[row], r.look_strength)

@@ -23,6 +23,7 @@ BANDS = {"appearance": "low", "layout": "mid", "contours": "high"}
 KEEPS = (STRUCTURE, STYLE, *BANDS, SURROUNDINGS)
 
 MOST_SKIPPED = 0.4  # the share of its steps that a replay without injection skips at strength 1
+ABRUPT, GENTLE = 1.5, 0.7  # ratios from which a last step is too long, and is not
 
 Levels = tuple[float, ...]
 
@@ -69,7 +70,7 @@ class Planner:
         sites: Where features can be injected, or None if they cannot.
         factor: Picture pixels for each latent pixel.
         asked: The levels of plain sampling with the user's steps or sigmas.
-        given: Whether those are the user's own sigmas, which a plan then stays on.
+        given: Whether those are the user's own sigmas, which a plan keeps to.
         sees_source: Whether the model has the source as a reference, and so keeps its structure.
     """
 
@@ -109,7 +110,7 @@ class Planner:
         return Plan(self.asked, read_at, replay=None, latent=self._band(band, self.asked))
 
     def _structure(self) -> Plan:
-        levels = self._replayed(self.profile.start, 2 / 3, eased=True)
+        levels = self._finished(self._replayed(self.profile.start, 2 / 3, eased=True))
         plan = Plan(levels, levels, Stepping(ancestral=False, drift_filter=1.0))
         if self.sites is None:
             return replace(plan, latent=self._band("high", levels))
@@ -118,7 +119,7 @@ class Planner:
     def _style(self) -> Plan:
         profile, extent = self.profile, Extent(self._fade)
         band, band_window = profile.band(STYLE_BAND), Until(profile.style_band_end)
-        levels = self._replayed(profile.new_subject_start, 3 / 4)
+        levels = self._finished(self._replayed(profile.new_subject_start, 3 / 4))
         return replace(
             self._starting_later(levels, Stepping(ghost_filter=profile.clings)),
             latent=Style(band, extent, band_window, colour_share=0.0 if profile.clings else 1.0),
@@ -167,18 +168,24 @@ class Planner:
         return Substitution(self.profile.band(FBSDIFF_BANDS[band]), Extent(self._fade, Until(end)))
 
     def _replayed(self, start: float, share: float, eased: bool = False) -> Levels:
-        """That share of the steps, from that ratio down. Of a user's levels, a quarter at most go.
+        """That share of the steps, from that ratio down. Of a user's levels, 3 in 8 at most go.
 
         The noisiest levels add drift and no obedience, so DDPM-Edit and FlowEdit skip them too.
         `eased` shortens the steps at both ends: a long first one overshoots a change of tone.
         """
         top, steps = self.schedule.sigma(start), len(self.asked)
         if self.given:
-            return self.asked[min(sum(sigma > top for sigma in self.asked), steps // 4) :]
+            return self.asked[min(sum(sigma > top for sigma in self.asked), 3 * steps // 8) :]
         below, count = [s for s in self.scale if s <= top], max(round(steps * share), min(steps, 3))
         places = [step / count for step in range(count)]
         places = [u * u * (3 - 2 * u) for u in places] if eased else places
         return tuple(dict.fromkeys(below[int(len(below) * place + 1e-9)] for place in places))
+
+    def _finished(self, levels: Levels) -> Levels:
+        """One long last step cannot both hold and finish a picture, so a skipped step splits it."""
+        skipped = self.given and len(levels) < len(self.asked)
+        abrupt = skipped and self.schedule.ratio(levels[-1]) > ABRUPT
+        return (*levels, self.schedule.sigma(GENTLE)) if abrupt else levels
 
     def _starting_later(self, levels: Levels, stepping: Stepping) -> Plan:
         """The hold skips the first steps. All are read, so that no strength reads again."""

@@ -1,1 +1,1 @@
-"""A small trained text-to-image model, and a judge of its pictures: docs/shapes-model.md."""
+"""A small trained text-to-image model, and a judge of its pictures: docs/small-models.md."""

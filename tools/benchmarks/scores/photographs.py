@@ -137,11 +137,18 @@ def restyle_table(title: str, task: Task, job: Job, recipes: Mapping[str, Recipe
         for name, recipe in recipes.items():
             latent, passes = counted(job, partial(recipe, unread(on_latents(job))))
             error = task.error(latent)
-            styles = (f"{error[task.of_style(style)].mean():.2f}" for style in STYLES[1:])
+            obeyed = task.obeyed(latent)
+            groups = map(task.of_style, STYLES[1:])
+            styles = (f"{obeyed[g].mean():.2f}, {error[g].mean():.2f}" for g in groups)
             paired, ours = ("", error) if ours is None else (difference(error, ours), ours)
-            yield [name, passes, estimate(task.obeyed(latent)), estimate(error, 3), paired, *styles]
+            yield [name, passes, estimate(obeyed), estimate(error, 3), paired, *styles]
 
-    table(title, ["Method", "Passes", "Obeyed", "Error", "Error less ours", *STYLES[1:]], rows())
+    table(
+        title,
+        ["Method", "Passes", "Obeyed", "Error", "Error less ours", *STYLES[1:]],
+        rows(),
+        "Each style has its share obeyed, and its error.",
+    )
 
 
 def tones_table(title: str, task: Task, results: Mapping[str, Result]) -> None:
