@@ -15,7 +15,7 @@ from .trajectory import Trajectory
 
 LIKENESS = 0.3  # a cosine with the recorded noise that fresh noise does not reach
 DRIFT_CHANGE, DRIFT_SHARE = 0.5, 0.4  # a change is faint below this size and share of the largest
-LOCAL, WHOLE = 0.25, 0.38  # a change's mean size over its largest
+LOCAL, WHOLE, BEGAN_WHOLE = 0.25, 0.38, 0.45  # a change's mean size over its largest
 SUBTLE, STRONG = 0.6, 0.9  # its largest size; beside a subtle change nothing counts as drift
 GHOST_CHANGE = 0.5  # the size of a change beyond which something new is being drawn
 
@@ -37,10 +37,14 @@ class Stepping:
     ghost_filter: bool = False
     first_share: float = 1.0
 
-    def filtered(self, change: Tensor, residual: Tensor) -> Tensor:
-        """`residual` is the source less the model's prediction of it."""
+    def filtered(self, change: Tensor, residual: Tensor, first: Tensor) -> Tensor:
+        """`residual` is the source less its prediction, and `first` the first step's change.
+
+        An edit that began as one of the whole picture stays one, whatever is drawn later.
+        """
         if self.drift_filter:
-            change = change.lerp(without_drift(change), self.drift_filter)
+            share = self.drift_filter * ramp(_spread(nearby_size(first)), BEGAN_WHOLE, WHOLE)
+            change = change.lerp(without_drift(change), share)
         return without_ghost(change, residual) if self.ghost_filter else change
 
     def step(
@@ -69,8 +73,8 @@ def without_drift(change: Tensor) -> Tensor:
     prompt never mentioned. A change that is spread over the whole picture stays as it is.
     """
     size = nearby_size(change)
-    largest = size.amax((-2, -1), keepdim=True).clamp(min=1e-9)
-    local = ramp(size.mean((-2, -1), keepdim=True) / largest, WHOLE, LOCAL)
+    largest = size.amax((-2, -1), keepdim=True)
+    local = ramp(_spread(size), WHOLE, LOCAL)
     local *= ramp(largest, SUBTLE, STRONG)
     faint = (local * (DRIFT_SHARE * largest).clamp(max=DRIFT_CHANGE)).clamp(min=1e-6)
     return change - change / (1 + (size / faint) ** 4)
@@ -89,6 +93,10 @@ def nearby_size(change: Tensor) -> Tensor:
     """The root mean square over channels, at its largest among each pixel's neighbours."""
     size = change.square().mean(1, keepdim=True).sqrt()
     return F.max_pool2d(size.flatten(1, -3), 3, 1, 1).view_as(size)
+
+
+def _spread(size: Tensor) -> Tensor:
+    return size.mean((-2, -1), keepdim=True) / size.amax((-2, -1), keepdim=True).clamp(min=1e-9)
 
 
 def continues(trajectory: Trajectory, x: Tensor, sigma: float, resumed: bool) -> bool:

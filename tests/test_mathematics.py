@@ -131,7 +131,7 @@ def test_independent_noise_keeps_unit_variance_at_any_level(rng):
 def test_the_ghost_goes_where_the_picture_moved():
     change, residual = torch.zeros(1, 4, 8, 24), randn(1, 4, 8, 24)
     change[..., 8:16], change[..., 16:] = 0.5, 3
-    ghost = residual + Stepping(ghost_filter=True).filtered(change, residual) - change
+    ghost = residual + Stepping(ghost_filter=True).filtered(change, residual, change) - change
     for columns, left in ((slice(6), 1.0), (slice(9, 14), np.exp(-1)), (slice(16, 24), 0.0)):
         assert (ghost - left * residual)[..., columns].abs().max() < 1e-3
 
@@ -144,7 +144,8 @@ def test_the_ghost_goes_where_the_picture_moved():
 def test_only_a_faint_change_beside_a_strong_local_one_is_drift(strong, faint, side, left):
     change = torch.full((1, 4, 24, 24), faint)
     change[..., :side, :side] = strong
-    kept = Stepping(drift_filter=1.0).filtered(change, 0 * change) / change
+    kept = Stepping(drift_filter=1.0).filtered(change, 0 * change, change) / change
+    assert torch.equal(Stepping(drift_filter=1.0).filtered(change, change, 1 + 0 * change), change)
     assert kept[0, 0, 0, 0] > 0.95 and kept[0, 0, -1, -1].item() == pytest.approx(left, abs=0.05)
 
 

@@ -48,7 +48,9 @@ class Replay:
             residual = source - expected
             with run.at(Moment(sigma, residual)):
                 change = model(x, sigma_in, **extra_args | {"denoise_mask": None}) - expected
-            change = self.stepping.filtered(change, residual)
+            if step == 0:
+                first = change
+            change = self.stepping.filtered(change, residual, first)
             if step == 0:
                 change = self.stepping.first_share * change
             if run.noise_mask is not None:
