@@ -1,5 +1,7 @@
 """Step 3: the plan and the reading become a patched model and a sampler. No network runs."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -24,7 +26,7 @@ def guide(
     look: Look | None,
 ) -> tuple[Model, Sampler]:
     """`cells` are the latent pixels that may change. `graphic` says which sources are graphics."""
-    trajectory = reference.trajectory
+    trajectory, replay = reference.trajectory, plan.replay
     if plan.latent:
         model = LatentGuide(plan.latent, trajectory).patch(model)
     if plan.injection:
@@ -35,4 +37,5 @@ def guide(
         model = LookGuide(own, plan.own_look).patch(model)
     if plan.look and look:
         model = LookGuide(look, plan.look, texture=plan.look_texture).patch(model)
-    return model, euler() if plan.replay is None else Replay(trajectory, plan.replay).sampler()
+        replay = replay and replace(replay, ancestral=True)  # which lets the look build up
+    return model, euler() if replay is None else Replay(trajectory, replay).sampler()
