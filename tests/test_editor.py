@@ -29,7 +29,7 @@ OTHER_WEIGHTS = ("With ControlNet", "SDXL", "Flux", "Flux.2 klein", "Qwen-Image"
 OTHER_WEIGHTS += ("Flux Kontext", "Flux.2 klein edit", "Qwen-Image-Edit")
 SMALL_WINDOW = {"width": 1366, "height": 650}
 UNREAD = ("Create in a style", "Frequency Restore")
-RELEASED = ("Masked edit", "FGD structure")
+RELEASED = ("Masked edit", "FGD structure", "Restyle from a picture")  # the last is of 0.2.0
 READABLE = 8 / 14  # the zoom below which the classic renderer draws no text
 FEW_STEPS = """() => app.graph.nodes.flatMap(node => node.widgets ?? [])
   .filter(widget => widget.name === "steps").forEach(widget => { widget.value = 3 })"""
@@ -308,7 +308,7 @@ def test_a_saved_name_reaches_a_subgraph_and_no_other_tab(server, editor):
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_released_workflow_loads_with_each_value_in_its_place(editor, name):
-    """The ".api" files are what the first release's nodes received."""
+    """The ".api" files are what that release's nodes received."""
     editor.load(released(name))
     prompt = editor.prompt()
     for number, node in released(f"{name}.api").items():

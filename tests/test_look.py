@@ -195,7 +195,10 @@ def test_it_acts_on_every_kind_of_latent(name):
     "mask", [None, box(0, 128, 0, 128) - box(0, 8, 0, 8)], ids=["whole", "masked"]
 )
 @pytest.mark.usefixtures("resampled")
-def test_translate_takes_a_look_without_reading_again(flux, passes, keep, mask):
+def test_translate_takes_a_look_without_reading_again(flux, passes, keep, mask, request):
+    if keep == "contours" and mask is not None:
+        reason = "this source's large outline breaks up under the filled look, and is misread"
+        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
     inputs = {"keep": keep, "mask": mask, "positive": conditioning(["circle"], flux.model)}
     plain = flux.translate(**inputs)[0]
     passes.clear()

@@ -19,7 +19,7 @@ from .world import Thing, describe, with_things
 LOADER = Path(__file__).with_name("loader.py")
 LOADERS = {"CheckpointLoaderSimple": None, "UNETLoader": 0, "DualCLIPLoader": 1, "VAELoader": 2}
 THINGS = (
-    Thing("star", "red", 0.27 + 0.72j, 0.2, 0.2),
+    Thing("star", "yellow", 0.27 + 0.72j, 0.2, 0.2),
     Thing("circle", "green", 0.74 + 0.27j, 0.18, 0.0),
 )
 BLUE = replace(THINGS[0], color="blue")
@@ -69,9 +69,13 @@ def rows(server: Server, pack: Path) -> list[Row]:
     restored = restore(server, pack, cup, edit)
     return [
         _row(portrait, night, 'Frequency Translate, no mask\n"photo" to "night"', (90, 30)),
-        _row(cup, blue, 'Frequency Translate, no mask\n"a red star" to "a blue star"', (20, 140)),
+        _row(
+            cup, blue, 'Frequency Translate, no mask\n"a yellow star" to "a blue star"', (20, 140)
+        ),
         _row(portrait, sepia, 'An instruction editor\n"sepia"', (90, 230)),
-        _row(edit.resize(cup.size), restored, "Frequency Restore", (20, 140), "a drifted edit"),
+        _row(
+            edit.resize(cup.size), restored, "Frequency Restore", (20, 140), "a small, drifted edit"
+        ),
     ]
 
 
