@@ -14,7 +14,7 @@ from ..shapes.world import SIZE
 from ..sheet import CELL, Row, to_picture
 from ..templates.examples import DESCRIBED, EDITED, PICTURE, WANTED
 from ..templates.workflows import read_workflow, set_widget, to_prompt
-from .world import Thing, describe, with_things
+from .world import Thing, with_things
 
 LOADER = Path(__file__).with_name("loader.py")
 LOADERS = {"CheckpointLoaderSimple": None, "UNETLoader": 0, "DualCLIPLoader": 1, "VAELoader": 2}
@@ -62,17 +62,14 @@ def hosted_edit() -> Image.Image:
 
 def rows(server: Server, pack: Path) -> list[Row]:
     portrait, cup, edit = astronaut(), coffee(), hosted_edit()
-    before, after = (describe(things, "photo") for things in (THINGS, (BLUE, THINGS[1])))
     night = run(server, pack, "Frequency Translate", portrait, "photo", "night")
-    blue = run(server, pack, "Frequency Translate", cup, before, after)
+    blue = run(server, pack, "Flux Kontext", cup, "", BLUE.prompt)
     sepia = run(server, pack, "Flux Kontext", portrait, "", "sepia")
     restored = restore(server, pack, cup, edit)
     return [
         _row(portrait, night, 'Frequency Translate, no mask\n"photo" to "night"', (90, 30)),
-        _row(
-            cup, blue, 'Frequency Translate, no mask\n"a yellow star" to "a blue star"', (20, 140)
-        ),
-        _row(portrait, sepia, 'An instruction editor\n"sepia"', (90, 230)),
+        _row(cup, blue, 'An instruction editor, no mask\n"a blue star"', (20, 140)),
+        _row(portrait, sepia, 'An instruction editor, no mask\n"sepia"', (90, 230)),
         _row(
             edit.resize(cup.size), restored, "Frequency Restore", (20, 140), "a small, drifted edit"
         ),
