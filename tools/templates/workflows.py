@@ -29,16 +29,22 @@ def to_prompt(workflow: Workflow, server: Server) -> dict[str, Any]:
     prompt = {}
     for node in (node for node in workflow["nodes"] if node["type"] != "Note"):
         # An older workflow lacks the appended widgets, and Load Image stores its button too.
-        stored = zip(_widgets(node["type"], server), node.get("widgets_values") or [], strict=False)
-        inputs = {name: value for name, value in stored if name}
+        specs = server.request(f"/object_info/{node['type']}")[node["type"]]["input"]
+        stored = zip(_widgets(specs), node.get("widgets_values") or [], strict=False)
+        inputs = _required_defaults(specs) | {name: value for name, value in stored if name}
         inputs |= {i["name"]: links[i["link"]] for i in node["inputs"] if i["link"] is not None}
         prompt[str(node["id"])] = {"class_type": node["type"], "inputs": inputs}
     return prompt
 
 
-def _widgets(node_type: str, server: Server) -> Iterator[str | None]:
+def _required_defaults(specs: dict[str, Any]) -> dict[str, Any]:
+    """A later ComfyUI may add a required widget to one of its nodes, which the editor fills in."""
+    described = ((name, spec[1]) for name, spec in specs["required"].items() if len(spec) > 1)
+    return {name: options["default"] for name, options in described if "default" in options}
+
+
+def _widgets(specs: dict[str, Any]) -> Iterator[str | None]:
     """The name at each position, or None for a seed's "control after generate"."""
-    specs = server.request(f"/object_info/{node_type}")[node_type]["input"]
     for name, (kind, *options) in (specs["required"] | specs.get("optional", {})).items():
         if isinstance(kind, list) or kind in WIDGET_TYPES:
             yield name
