@@ -16,6 +16,7 @@ from ..host.model import compute_device, to_model_space
 from ..host.vae import decode
 from .frame import Region
 from .plan import Plan
+from .read import knows_source
 from .request import Request
 
 UNCHANGED = 0.05  # a latent pixel that moved less, in the model's space, fades to the source
@@ -51,7 +52,9 @@ def finish(r: Request, plan: Plan, sampled: Sampled, mask: Tensor | None, canvas
         painted = None if mask is None else region.painted(mask[item % len(mask)][None])
         if plan.blends_in and painted is not None:
             edit = seamless(source, edit, masks.resized(painted, region.view.size)[0].to(device))
-        scope: Scope = "whole" if sizes[row].quantile(0.25) > EVERYWHERE else "auto"
+        # Guidance that does not cancel moves every pixel, whatever the prompt asks for.
+        meant = knows_source(r) and sizes[row].quantile(0.25) > EVERYWHERE
+        scope: Scope = "whole" if meant else "auto"
         layers = compare(source, edit, r.detail, scope, moved=moved[row].to(device))
         if row in sampled.grades:
             colours = edits[row][_counted(region, canvas.source[item][None], painted)].T

@@ -24,15 +24,19 @@ from .plan import Plan
 from .request import Request
 
 
+def knows_source(r: Request) -> bool:
+    """Whether words or references tell the model of the source, so that guidance's bias cancels."""
+    wordless = r.source is None or r.source_is_empty or digest(r.source) == digest(r.negative)
+    return not wordless or bool(references_of(r.positive))
+
+
 def reading_prompt(r: Request, plan: Plan) -> Prompt:
     described = with_references_of(r.source or r.negative, r.positive)
     if plan.replay is None:  # a DDIM inversion under guidance would not come back to the source
         return Prompt.alone(at_guidance_1(r.model, described))
     described = at_guidance_of(described, r.positive)
-    # With no words to cancel, CFG would only cancel the negative prompt. But an edit model's
-    # references still need cancelling, and so does all of a target that has no words either.
-    wordless = r.source is None or r.source_is_empty
-    cancels = not wordless or references_of(r.positive) or digest(described) == digest(r.positive)
+    # With nothing to cancel, CFG would only cancel the negative prompt.
+    cancels = knows_source(r) or digest(described) == digest(r.positive)
     # A ControlNet that the source's prompt lacks should act, and not cancel.
     controlled = any(extras.get("control") for _, extras in described)
     negative = r.negative if controlled else without_control(r.negative)
