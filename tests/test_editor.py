@@ -144,7 +144,7 @@ def test_templates_open_readable_with_each_value_in_its_place_and_no_overlap(
             clashes = [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])]
             assert not clashes, f"{name}, Vue renderer: {vue}"
             prompt = editor.prompt()
-            for number, stored in to_prompt(workflow, server).items():
+            for number, stored in to_prompt(workflow, server, optional=True).items():
                 assert stored["inputs"] == prompt[number]["inputs"], name
             assert_as_meant(prompt, groups)
 

@@ -229,6 +229,7 @@ def test_in_a_batch_a_small_mask_does_not_take_a_large_ones_box(flux, stars):
 def test_one_bar_covers_all_regions(flux, stars, monkeypatch):
     updates = []
     monkeypatch.setattr(comfy.utils, "PROGRESS_BAR_HOOK", lambda *u, **_: updates.append(u[:2]))
+    monkeypatch.setattr(comfy.utils, "PROGRESS_THROTTLE_MIN_INTERVAL", 0, raising=False)
     flux.translate(image=stars[0], mask=sum(stars[1]), max_megapixels=AREA)
     assert updates == [(done, 33) for done in range(1, 34)]
 

@@ -23,23 +23,26 @@ def set_widget(workflow: Workflow, node_name: str, position: int, value: Any) ->
             node["widgets_values"][position] = value
 
 
-def to_prompt(workflow: Workflow, server: Server) -> dict[str, Any]:
-    """What the editor would queue. It stores widget values by position, and prompts by name."""
+def to_prompt(workflow: Workflow, server: Server, optional: bool = False) -> dict[str, Any]:
+    """What the editor would queue. It stores widget values by position, and prompts by name.
+
+    A widget that the workflow lacks gets its default if it is required, or with `optional`.
+    """
     links = {link[0]: [str(link[1]), link[2]] for link in workflow["links"]}
     prompt = {}
     for node in (node for node in workflow["nodes"] if node["type"] != "Note"):
         # An older workflow lacks the appended widgets, and Load Image stores its button too.
         specs = server.request(f"/object_info/{node['type']}")[node["type"]]["input"]
         stored = zip(_widgets(specs), node.get("widgets_values") or [], strict=False)
-        inputs = _required_defaults(specs) | {name: value for name, value in stored if name}
+        inputs = _defaults(specs, optional) | {name: value for name, value in stored if name}
         inputs |= {i["name"]: links[i["link"]] for i in node["inputs"] if i["link"] is not None}
         prompt[str(node["id"])] = {"class_type": node["type"], "inputs": inputs}
     return prompt
 
 
-def _required_defaults(specs: dict[str, Any]) -> dict[str, Any]:
-    """A later ComfyUI may add a required widget to one of its nodes, which the editor fills in."""
-    described = ((name, spec[1]) for name, spec in specs["required"].items() if len(spec) > 1)
+def _defaults(specs: dict[str, Any], optional: bool) -> dict[str, Any]:
+    inputs = specs["required"] | (specs.get("optional", {}) if optional else {})
+    described = ((name, spec[1]) for name, spec in inputs.items() if len(spec) > 1)
     return {name: options["default"] for name, options in described if "default" in options}
 
 

@@ -9,6 +9,7 @@ import torch
 
 from ...demo import adapt
 from ...host.server import Server, serve
+from ...shapes.world import COLORS
 from ...sheet import to_picture
 from ...templates.workflows import read_workflow, to_prompt
 from ..measures import photographs
@@ -24,7 +25,7 @@ OURS, PLAIN = "Frequency Translate", "KSampler"
 
 @dataclass
 class _Artist:
-    """Queues one graph, each time with a prompt that the server has not seen."""
+    """Queues one graph, each time with another prompt than the last."""
 
     server: Server
     graph: str
@@ -41,7 +42,9 @@ class _Artist:
         self.new_prompt()
 
     def new_prompt(self) -> None:
-        text, checkpoint = f"{self.graph} {next(self.numbers)}", random_checkpoint().name
+        # The checkpoint's text encoder knows few words, and equal conditioning is remembered.
+        text = f"a {COLORS[next(self.numbers) % len(COLORS)]} star"
+        checkpoint = random_checkpoint().name
         workflow = adapt(read_workflow(OURS), checkpoint, self.image, text, self.size)
         prompt = to_prompt(workflow, self.server)
         (key,) = (key for key, n in prompt.items() if n["class_type"] == "FrequencyTranslate")
