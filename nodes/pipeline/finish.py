@@ -47,13 +47,14 @@ def finish(r: Request, plan: Plan, sampled: Sampled, mask: Tensor | None, canvas
     edits = (
         resized(decode(r.vae, sampled.after), region.view.size) if moved.any() else sampled.pictures
     )
+    # Guidance that does not cancel moves every pixel, whatever the prompt asks for.
+    cancels = knows_source(r)
     for row, item in enumerate(region.view.items):
         source, edit = sampled.pictures[row].to(device), edits[row].to(device)
         painted = None if mask is None else region.painted(mask[item % len(mask)][None])
         if plan.blends_in and painted is not None:
             edit = seamless(source, edit, masks.resized(painted, region.view.size)[0].to(device))
-        # Guidance that does not cancel moves every pixel, whatever the prompt asks for.
-        meant = knows_source(r) and sizes[row].quantile(0.25) > EVERYWHERE
+        meant = cancels and sizes[row].quantile(0.25) > EVERYWHERE
         scope: Scope = "whole" if meant else "auto"
         layers = compare(source, edit, r.detail, scope, moved=moved[row].to(device))
         if row in sampled.grades:
